@@ -1,0 +1,66 @@
+// Package names shortens and hashes. Its results are stored in clusters as
+// names and label values, so they must never change.
+package names
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strconv"
+	"strings"
+)
+
+const (
+	// MaxLength is the limit on a Service name, a namespace and a label value.
+	MaxLength = 63
+
+	suffixLength = 16
+)
+
+// Hash returns the first n hex digits, at most 64, of the SHA-256 of the parts.
+// Each part is preceded by its length, so no two lists share an encoding.
+func Hash(n int, parts ...string) string {
+	encoded := make([]byte, 0, 256)
+	for _, part := range parts {
+		encoded = strconv.AppendInt(encoded, int64(len(part)), 10)
+		encoded = append(append(encoded, ':'), part...)
+	}
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:])[:n]
+}
+
+// Fit returns name if every supported server takes it for a Service, and its
+// hashed form otherwise.
+func Fit(name string) string {
+	if len(name) <= MaxLength && readable(name) == name {
+		return name
+	}
+	return Hashed(name, name)
+}
+
+// Hashed returns a valid Service name that starts with as much of stem as fits
+// and ends in a hash of the identity.
+func Hashed(stem string, identity ...string) string {
+	stem = readable(stem)
+	stem = strings.TrimRight(stem[:min(len(stem), MaxLength-suffixLength-1)], "-")
+	return stem + "-" + Hash(suffixLength, identity...)
+}
+
+// readable returns the DNS-1035 label, of any length, that is nearest to s.
+func readable(s string) string {
+	s = strings.Trim(strings.Map(func(r rune) rune {
+		switch {
+		case 'a' <= r && r <= 'z', '0' <= r && r <= '9':
+			return r
+		case 'A' <= r && r <= 'Z':
+			return r - 'A' + 'a'
+		}
+		return '-'
+	}, s), "-")
+	switch {
+	case s == "":
+		return "svc"
+	case s[0] <= '9':
+		return "svc-" + s
+	}
+	return s
+}

@@ -1,0 +1,87 @@
+package rules
+
+import (
+	"fmt"
+	"net/netip"
+)
+
+// Allocation is a cluster IP or a node port: a value that only one Service in a
+// cluster can hold. One pool of ports serves all protocols and health checks.
+type Allocation struct {
+	IP       netip.Addr
+	NodePort int32
+}
+
+func (a Allocation) String() string {
+	if a.IP.IsValid() {
+		return "cluster IP " + a.IP.String()
+	}
+	return fmt.Sprintf("node port %d", a.NodePort)
+}
+
+// Allocations lists, once each, what a stored Service holds or a desired one pins.
+func Allocations(s *Spec) []Allocation {
+	var all []Allocation
+	for _, ip := range ClusterIPs(s) {
+		if addr, ok := ParseIP(ip); ok {
+			all = append(all, Allocation{IP: addr})
+		}
+	}
+	if !HasNodePorts(s) {
+		return all
+	}
+	seen := map[int32]bool{0: true}
+	add := func(number int32) {
+		if !seen[number] {
+			seen[number] = true
+			all = append(all, Allocation{NodePort: number})
+		}
+	}
+	for i := range s.Ports {
+		add(s.Ports[i].NodePort)
+	}
+	add(s.HealthCheckNodePort)
+	return all
+}
+
+// ClearAllocations edits s to leave its addresses and node ports to the server.
+// A headless Service stays headless.
+func ClearAllocations(s *Spec) {
+	if !IsHeadless(s) {
+		s.ClusterIP = ""
+	}
+	s.ClusterIPs, s.HealthCheckNodePort = nil, 0
+	clearNodePorts(s)
+}
+
+func clearNodePorts(s *Spec) {
+	for i := range s.Ports {
+		s.Ports[i].NodePort = 0
+	}
+}
+
+// NodePorts returns the set of nodePorts that the ports have.
+func NodePorts(s *Spec) map[int32]bool {
+	numbers := map[int32]bool{}
+	for i := range s.Ports {
+		if number := s.Ports[i].NodePort; number != 0 {
+			numbers[number] = true
+		}
+	}
+	return numbers
+}
+
+// DropLeftoverNodePorts edits s to lose its nodePorts if its type stopped having
+// any and they are all left over from old.
+func DropLeftoverNodePorts(s, old *Spec) {
+	if !HasNodePorts(old) || HasNodePorts(s) {
+		return
+	}
+	held := NodePorts(old)
+	for number := range NodePorts(s) {
+		if !held[number] {
+			return
+		}
+	}
+	clearNodePorts(s)
+}

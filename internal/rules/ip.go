@@ -1,0 +1,104 @@
+package rules
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+)
+
+// ParseIP reads an address as the server does: leading zeros are decimal, an
+// IPv4-mapped address is IPv4, and zones are refused.
+func ParseIP(text string) (netip.Addr, bool) {
+	addr, err := netip.ParseAddr(text)
+	if err != nil {
+		addr, err = netip.ParseAddr(trimLeadingZeros(text))
+	}
+	if err != nil || addr.Zone() != "" {
+		return netip.Addr{}, false
+	}
+	return addr.Unmap(), true
+}
+
+func trimLeadingZeros(text string) string {
+	isSeparator := func(c byte) bool { return c == '.' || c == ':' }
+	var trimmed strings.Builder
+	leading := true
+	for i := range len(text) {
+		if leading && text[i] == '0' && i+1 < len(text) && !isSeparator(text[i+1]) {
+			continue
+		}
+		trimmed.WriteByte(text[i])
+		leading = isSeparator(text[i])
+	}
+	return trimmed.String()
+}
+
+// SameIP reports whether a and b are the same text or two spellings of one address.
+func SameIP(a, b string) bool {
+	if a == b {
+		return true
+	}
+	addrA, okA := ParseIP(a)
+	addrB, okB := ParseIP(b)
+	return okA && okB && addrA == addrB
+}
+
+// FamilyOf returns the family of an address, or "" for any other text.
+func FamilyOf(ip string) corev1.IPFamily {
+	addr, ok := ParseIP(ip)
+	switch {
+	case !ok:
+		return ""
+	case addr.Is4():
+		return corev1.IPv4Protocol
+	}
+	return corev1.IPv6Protocol
+}
+
+// ClusterIPs returns the addresses that the Service holds or pins. The result
+// may share memory with s.
+func ClusterIPs(s *Spec) []string {
+	switch {
+	case !HasClusterIP(s) || s.ClusterIP == "":
+		return nil
+	case len(s.ClusterIPs) == 0:
+		return []string{s.ClusterIP}
+	}
+	return s.ClusterIPs
+}
+
+// SetClusterIPs edits s to hold ips in both of its fields for them.
+func SetClusterIPs(s *Spec, ips []string) {
+	s.ClusterIP, s.ClusterIPs = "", nil
+	if len(ips) > 0 {
+		s.ClusterIP, s.ClusterIPs = ips[0], slices.Clone(ips)
+	}
+}
+
+// Families returns the families that s lists or implies by its addresses.
+func Families(s *Spec) []corev1.IPFamily {
+	families := slices.Clone(s.IPFamilies)
+	for i, ip := range ClusterIPs(s) {
+		if family := FamilyOf(ip); i == len(families) && family != "" {
+			families = append(families, family)
+		}
+	}
+	return families
+}
+
+// FamilyPolicy returns the ipFamilyPolicy that a create of s would store.
+func FamilyPolicy(s *Spec) corev1.IPFamilyPolicy {
+	if s.IPFamilyPolicy != nil {
+		return *s.IPFamilyPolicy
+	}
+	return defaultFamilyPolicy(s)
+}
+
+func defaultFamilyPolicy(s *Spec) corev1.IPFamilyPolicy {
+	if IsFreeOfCluster(s) {
+		return corev1.IPFamilyPolicyRequireDualStack
+	}
+	return corev1.IPFamilyPolicySingleStack
+}

@@ -1,0 +1,31 @@
+package rules
+
+import (
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
+
+// Printable returns a user's text as it is, or quoted if it is empty or could
+// break a line or steer a terminal.
+func Printable(text string) string {
+	if text == "" || !utf8.ValidString(text) || strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
+}
+
+// Shorten cuts text to at most limit bytes, ending it with "..." if it cuts.
+func Shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit-3], "") + "..."
+}
+
+// EventMessage returns text as one line that fits in an Event.
+func EventMessage(text string) string {
+	const limit = 1024
+	return Shorten(strings.Join(strings.FieldsFunc(text, unicode.IsControl), " "), limit)
+}

@@ -1,0 +1,178 @@
+package rules
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+const maxAffinitySeconds = 86400
+
+// ValidateCreate returns every reason for which the server would refuse to
+// create svc, bar those that depend on the cluster. Paths start at root, which
+// may be nil. An empty namespace passes, as the URL supplies it.
+func (v Server) ValidateCreate(svc *corev1.Service, root *field.Path) field.ErrorList {
+	errs := v.validate(Defaulted(svc), &corev1.Service{}, root)
+	if HasNodePorts(&svc.Spec) {
+		for _, i := range UnshareableNodePorts(svc.Spec.Ports) {
+			errs = append(errs, field.Invalid(PathOf(root, Ports).Index(i).Child("nodePort"), svc.Spec.Ports[i].NodePort,
+				"is already taken by another port: on create, only ports of one number can share their first nodePort"))
+		}
+	}
+	return errs
+}
+
+// ValidateUpdate is ValidateCreate for a Service that replaces old. It does not
+// look for changes to frozen fields, which Frozen lists.
+func (v Server) ValidateUpdate(svc, old *corev1.Service, root *field.Path) field.ErrorList {
+	return v.validate(Defaulted(svc), old, root)
+}
+
+// ValidateHarmless returns what the server accepts but no one should send.
+func ValidateHarmless(svc *corev1.Service, root *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	for i := range svc.Spec.Ports {
+		if IsExternalName(&svc.Spec) && svc.Spec.Ports[i].NodePort != 0 {
+			errs = append(errs, field.Forbidden(PathOf(root, Ports).Index(i).Child("nodePort"),
+				"may not be set on an ExternalName Service: deleting it would free the port even if another Service holds it"))
+		}
+	}
+	return errs
+}
+
+func (v Server) validate(svc, old *corev1.Service, root *field.Path) field.ErrorList {
+	s, spec := &svc.Spec, root.Child("spec")
+	return slices.Concat(
+		v.validateMetadata(svc, root.Child("metadata")),
+		v.validatePorts(s, spec.Child("ports")),
+		ValidateLabels(s.Selector, spec.Child("selector")),
+		validateType(s, spec),
+		v.validateClusterIPs(s, &old.Spec, spec),
+		v.validateExternalIPs(s, &old.Spec, spec.Child("externalIPs")),
+		v.validateTraffic(s, spec),
+		validateLoadBalancer(s, spec),
+		v.validateSourceRanges(svc, old, root),
+	)
+}
+
+func validateType(s *Spec, spec *field.Path) field.ErrorList {
+	if !IsExternalName(s) {
+		return OneOf(spec.Child("type"), s.Type, corev1.ServiceTypeClusterIP, corev1.ServiceTypeExternalName,
+			corev1.ServiceTypeLoadBalancer, corev1.ServiceTypeNodePort)
+	}
+	host := strings.TrimSuffix(s.ExternalName, ".")
+	if host == "" {
+		return field.ErrorList{field.Required(spec.Child("externalName"), "an ExternalName Service needs one")}
+	}
+	return Invalid(spec.Child("externalName"), s.ExternalName, validation.IsDNS1123Subdomain(host))
+}
+
+func (v Server) validateTraffic(s *Spec, spec *field.Path) field.ErrorList {
+	errs := OneOf(spec.Child("sessionAffinity"), s.SessionAffinity, corev1.ServiceAffinityClientIP, corev1.ServiceAffinityNone)
+	if HasAffinity(s) {
+		seconds := *affinityTimeout(s)
+		errs = append(errs, Invalid(spec.Child("sessionAffinityConfig", "clientIP", "timeoutSeconds"), seconds,
+			validation.IsInRange(int(seconds), 1, maxAffinitySeconds))...)
+	}
+	if policy := s.ExternalTrafficPolicy; IsExternallyAccessible(s) {
+		errs = append(errs, OneOf(spec.Child("externalTrafficPolicy"), policy,
+			corev1.ServiceExternalTrafficPolicyCluster, corev1.ServiceExternalTrafficPolicyLocal)...)
+	} else if policy != "" {
+		errs = append(errs, field.Invalid(spec.Child("externalTrafficPolicy"), policy, "needs type NodePort or LoadBalancer, or ClusterIP with externalIPs"))
+	}
+	if policy := s.InternalTrafficPolicy; policy != nil {
+		errs = append(errs, OneOf(spec.Child("internalTrafficPolicy"), *policy,
+			corev1.ServiceInternalTrafficPolicyCluster, corev1.ServiceInternalTrafficPolicyLocal)...)
+	}
+	if s.TrafficDistribution != nil && v.KeepsTrafficDistribution() {
+		supported := []string{"PreferClose"}
+		if v.distributesByZoneOrNode() {
+			supported = append(supported, "PreferSameZone", "PreferSameNode")
+		}
+		errs = append(errs, OneOf(spec.Child("trafficDistribution"), *s.TrafficDistribution, supported...)...)
+	}
+	return errs
+}
+
+const onlyLoadBalancer = "may only be set when type is LoadBalancer"
+
+func validateLoadBalancer(s *Spec, spec *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	if s.AllocateLoadBalancerNodePorts != nil && !IsLoadBalancer(s) {
+		errs = append(errs, field.Forbidden(spec.Child("allocateLoadBalancerNodePorts"), onlyLoadBalancer))
+	}
+	switch class := s.LoadBalancerClass; {
+	case class == nil:
+	case IsLoadBalancer(s):
+		errs = append(errs, Invalid(spec.Child("loadBalancerClass"), *class, validation.IsQualifiedName(*class))...)
+	default:
+		errs = append(errs, field.Forbidden(spec.Child("loadBalancerClass"), onlyLoadBalancer))
+	}
+	var problems []string
+	switch port := s.HealthCheckNodePort; {
+	case port == 0:
+	case !HasHealthCheck(s):
+		problems = []string{onlyLoadBalancer + " and externalTrafficPolicy is Local"}
+	case UsesNodePort(s.Ports, port):
+		problems = []string{"is already the nodePort of a port"}
+	default:
+		problems = validation.IsValidPortNum(int(port))
+	}
+	return append(errs, Invalid(spec.Child("healthCheckNodePort"), s.HealthCheckNodePort, problems)...)
+}
+
+func (v Server) validateMetadata(svc *corev1.Service, path *field.Path) field.ErrorList {
+	validName := apivalidation.NameIsDNS1035Label
+	if v.allowsLeadingDigit() {
+		validName = apivalidation.NameIsDNSLabel
+	}
+	stated := corev1.Service{ObjectMeta: svc.ObjectMeta}
+	ClearIdentity(&stated)
+	if stated.Name == "" && stated.GenerateName != "" {
+		stated.Name = GeneratedName(stated.GenerateName, "xxxxx")
+	}
+	errs := inOrder(apivalidation.ValidateObjectMeta(&stated.ObjectMeta, stated.Namespace != "", validName, path))
+
+	for i, finalizer := range svc.Finalizers {
+		if !strings.Contains(finalizer, "/") && !slices.Contains([]string{"kubernetes", "orphan", "foregroundDeletion"}, finalizer) {
+			errs = append(errs, field.Invalid(path.Child("finalizers").Index(i), finalizer, "must be a standard finalizer or have a domain prefix"))
+		}
+	}
+	mode, hasMode := svc.Annotations[corev1.AnnotationTopologyMode]
+	hints, hasHints := svc.Annotations[corev1.DeprecatedAnnotationTopologyAwareHints]
+	if hasMode && hasHints && mode != hints {
+		errs = append(errs, field.Invalid(path.Child("annotations").Key(corev1.AnnotationTopologyMode), mode,
+			"must equal "+corev1.DeprecatedAnnotationTopologyAwareHints+" when both are set"))
+	}
+	return errs
+}
+
+// GeneratedName returns the name that the server makes from a generateName and
+// five random characters.
+func GeneratedName(prefix, random string) string {
+	return prefix[:min(len(prefix), validation.DNS1035LabelMaxLength-len(random))] + random
+}
+
+// ValidateLabels checks the syntax of labels or of a selector.
+func ValidateLabels(labels map[string]string, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	for key, value := range labels {
+		errs = append(errs, Invalid(path, key, validation.IsQualifiedName(key))...)
+		errs = append(errs, Invalid(path, value, validation.IsValidLabelValue(value))...)
+	}
+	return inOrder(errs)
+}
+
+// inOrder sorts errors that were found by walking a map.
+func inOrder(errs field.ErrorList) field.ErrorList {
+	slices.SortStableFunc(errs, func(a, b *field.Error) int {
+		return cmp.Or(cmp.Compare(a.Field, b.Field), cmp.Compare(fmt.Sprint(a.BadValue), fmt.Sprint(b.BadValue)))
+	})
+	return errs
+}
