@@ -1,0 +1,92 @@
+package apply
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/svckit/svckit/internal/mergepatch"
+)
+
+// TypedClient is the part of client-go's ServiceInterface that [ClientGo] uses.
+type TypedClient interface {
+	Get(ctx context.Context, name string, opts metav1.GetOptions) (*corev1.Service, error)
+	List(ctx context.Context, opts metav1.ListOptions) (*corev1.ServiceList, error)
+	Create(ctx context.Context, svc *corev1.Service, opts metav1.CreateOptions) (*corev1.Service, error)
+	Update(ctx context.Context, svc *corev1.Service, opts metav1.UpdateOptions) (*corev1.Service, error)
+	UpdateStatus(ctx context.Context, svc *corev1.Service, opts metav1.UpdateOptions) (*corev1.Service, error)
+	Patch(ctx context.Context, name string, kind types.PatchType, patch []byte, opts metav1.PatchOptions, subresources ...string) (*corev1.Service, error)
+	Delete(ctx context.Context, name string, opts metav1.DeleteOptions) error
+}
+
+// ClientGo adapts client-go: pass it clientset.CoreV1().Services. It reads from
+// the server; to read from a lister, replace GetFunc and ListFunc in the result.
+func ClientGo[C TypedClient](services func(namespace string) C) Funcs {
+	if services == nil {
+		return Funcs{}
+	}
+	return Funcs{
+		GetFunc: func(ctx context.Context, key types.NamespacedName) (*corev1.Service, error) {
+			return services(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
+		},
+		ListFunc: func(ctx context.Context, namespace string, selector labels.Selector) ([]*corev1.Service, error) {
+			list, err := services(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
+			if err != nil {
+				return nil, err
+			}
+			items := make([]*corev1.Service, len(list.Items))
+			for i := range list.Items {
+				items[i] = &list.Items[i]
+			}
+			return items, nil
+		},
+		CreateFunc: func(ctx context.Context, svc *corev1.Service) (*corev1.Service, error) {
+			return services(svc.Namespace).Create(ctx, svc, metav1.CreateOptions{})
+		},
+		UpdateFunc: func(ctx context.Context, _, merged *corev1.Service) (*corev1.Service, error) {
+			return services(merged.Namespace).Update(ctx, merged, metav1.UpdateOptions{})
+		},
+		UpdateStatusFunc: func(ctx context.Context, _, merged *corev1.Service) (*corev1.Service, error) {
+			return services(merged.Namespace).UpdateStatus(ctx, merged, metav1.UpdateOptions{})
+		},
+		DeleteFunc: func(ctx context.Context, key types.NamespacedName, preconditions metav1.Preconditions) error {
+			return services(key.Namespace).Delete(ctx, key.Name, metav1.DeleteOptions{Preconditions: &preconditions})
+		},
+	}
+}
+
+// ClientGoPatch is [ClientGo] for a controller that may patch but not update. A
+// patch also spares the fields that your version of k8s.io/api lacks.
+func ClientGoPatch[C TypedClient](services func(namespace string) C) Funcs {
+	if services == nil {
+		return Funcs{}
+	}
+	patching := func(subresources ...string) func(context.Context, *corev1.Service, *corev1.Service) (*corev1.Service, error) {
+		return func(ctx context.Context, live, merged *corev1.Service) (*corev1.Service, error) {
+			patch, err := MergePatch(live, merged)
+			if err != nil {
+				return nil, err
+			}
+			return services(live.Namespace).Patch(ctx, live.Name, types.MergePatchType, patch, metav1.PatchOptions{}, subresources...)
+		}
+	}
+	client := ClientGo(services)
+	client.UpdateFunc, client.UpdateStatusFunc = patching(), patching("status")
+	return client
+}
+
+// MergePatch returns the JSON merge patch from live to merged, locked to merged's
+// resourceVersion. Do not use a strategic merge patch instead: it takes 53/TCP
+// and 53/UDP for one port.
+func MergePatch(live, merged *corev1.Service) ([]byte, error) {
+	if live == nil || merged == nil {
+		return nil, errors.New("a merge patch needs both a live and a merged Service")
+	}
+	unlocked := *live
+	unlocked.ResourceVersion = ""
+	return mergepatch.Create(&unlocked, merged)
+}

@@ -1,0 +1,260 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/svckit/svckit/internal/rules"
+	"github.com/svckit/svckit/ownership"
+)
+
+const (
+	// nextPass leaves a cache time to catch up with our own write.
+	nextPass = time.Second
+	// finalizerPoll is how often to look for the end of a deletion.
+	finalizerPoll = 5 * time.Second
+)
+
+// Compute plans the way from the live Services to the desired ones. live must
+// hold what [QueryFor] asks for, and may hold more.
+//
+// Each desired Service is judged by its ownership, merged as by [Merge] and
+// stamped with the claim. One that is invalid, in conflict or blocked stops only
+// itself and the prunes. A terminating owner gets no write at all.
+//
+// The error is an *[InvalidError], for bad options or a clash within the desired
+// set: two of one name, or one pin twice. There is no Plan then.
+func Compute(desired, live []*corev1.Service, opts Options) (Plan, error) {
+	p, err := newPlanner(desired, opts)
+	if err != nil {
+		return Plan{}, err
+	}
+	undesired, err := index(live)
+	if err != nil {
+		return Plan{}, err
+	}
+	entries := make([]entry, 0, max(len(desired), len(undesired)))
+	for _, svc := range desired {
+		e := entry{live: undesired[rules.Key(svc)], desired: true, step: Step{Key: rules.Key(svc)}}
+		delete(undesired, e.step.Key)
+		if err := p.planDesired(&e, svc); err != nil {
+			e.step.refuse(err)
+		}
+		if e.step.Live == nil {
+			e.step.Live = e.live.DeepCopy()
+		}
+		entries = append(entries, e)
+	}
+	for _, key := range sortedKeys(undesired) {
+		entries = append(entries, p.planUndesired(undesired[key]))
+	}
+	steps := p.order(entries)
+	holdCleanupAfterRefusal(steps)
+	return Plan{Steps: steps}, nil
+}
+
+// Teardown plans the removal of every live Service that has the exact claim, even
+// if the owner is terminating: it is the plan for a finalizer. Options.Prune is
+// implied.
+func Teardown(live []*corev1.Service, opts Options) (Plan, error) {
+	opts.Prune, opts.Owner.Terminating = true, false
+	p, err := Compute(nil, live, opts)
+	for i := range p.Steps {
+		p.Steps[i].Cleanup = false // One failure is no reason to keep the others.
+	}
+	return p, err
+}
+
+// entry is one Service while its steps are worked out.
+type entry struct {
+	live      *corev1.Service
+	desired   bool
+	judgement ownership.Judgement
+	// step has no Action for a Service that is none of our business.
+	step Step
+	// then is a wait that follows step.
+	then *Step
+}
+
+func (e *entry) thenWait(duration time.Duration, reason string) {
+	e.then = rules.Ptr(e.step.waiting(duration, reason))
+}
+
+func index(live []*corev1.Service) (map[types.NamespacedName]*corev1.Service, error) {
+	byKey := make(map[types.NamespacedName]*corev1.Service, len(live))
+	for i, svc := range live {
+		if svc == nil {
+			continue
+		}
+		if byKey[rules.Key(svc)] != nil {
+			return nil, rules.AsError(field.ErrorList{field.Duplicate(field.NewPath("live").Index(i).Child("metadata", "name"), svc.Name)})
+		}
+		byKey[rules.Key(svc)] = svc
+	}
+	return byKey, nil
+}
+
+func sortedKeys(services map[types.NamespacedName]*corev1.Service) []types.NamespacedName {
+	return slices.SortedFunc(maps.Keys(services), func(a, b types.NamespacedName) int {
+		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
+	})
+}
+
+// planDesired fills in e's steps, or returns the refusal.
+func (p *planner) planDesired(e *entry, desired *corev1.Service) error {
+	step := &e.step
+	switch {
+	case p.Owner.Terminating:
+		step.Action, step.Reason = None, "the owner is being deleted"
+		return nil
+	case e.live == nil:
+		return p.planCreate(step, desired)
+	case e.live.DeletionTimestamp != nil:
+		*step = step.waiting(finalizerPoll, "the Service is being deleted, and can be created once it is gone")
+		return nil
+	}
+
+	var err error
+	if e.judgement, err = p.claim.Judge(p.withoutReferencesOf(desired, e.live)); err != nil {
+		return err
+	}
+	stamped, err := p.claim.Stamp(e.live)
+	if err != nil {
+		return err
+	}
+	m := p.merger
+	m.shared = e.judgement.Shared
+	step.Action, step.Reason = None, "up to date"
+	if sameMetadata(stamped, e.live) && m.settled(desired, e.live) {
+		step.Live = stamped
+		return nil
+	}
+
+	merged, err := m.merge(desired, e.live)
+	if err != nil || merged.Service == nil {
+		return err
+	}
+	if m.shared {
+		if others := m.beyondSharing(merged); len(others) > 0 {
+			return fmt.Errorf("%w, so we cannot change %s", &ownership.ConflictError{Service: step.Key, Judgement: e.judgement}, summarize(others))
+		}
+	}
+	step.Live = e.live.DeepCopy()
+	if len(merged.Frozen) > 0 {
+		return p.planRecreate(e, merged, stamped)
+	}
+	step.Action, step.Service, step.Changes = Update, merged.Service, merged.Changes
+	step.Reason = takeoverReason(e.judgement.Verdict) + "changes " + summarize(merged.Changes)
+	return nil
+}
+
+func (p *planner) planCreate(step *Step, desired *corev1.Service) error {
+	if desired.Namespace == "" || desired.Name == "" {
+		return rules.AsError(validateKey(desired))
+	}
+	merged, err := p.merger.merge(desired, nil)
+	step.Action, step.Reason, step.Service, step.Changes = Create, "does not exist", merged.Service, merged.Changes
+	return err
+}
+
+func (p *planner) planRecreate(e *entry, merged Merged, stamped *corev1.Service) error {
+	step, loses := &e.step, strings.Join(merged.Loses, "; ")
+	reason := "changing " + joinFields(merged.Frozen) + " needs a recreate"
+	if loses != "" {
+		reason += ", which loses " + loses
+	}
+	switch {
+	case p.Recreate == RecreateNever:
+		return needsRecreate(e.live, merged.Frozen, "which is not allowed")
+	case p.Recreate == RecreateIfLossless && loses != "":
+		return needsRecreate(e.live, merged.Frozen, "which would lose "+loses)
+	case e.judgement.Verdict != ownership.Ours && sameMetadata(stamped, e.live):
+		return needsRecreate(e.live, merged.Frozen, "but without the owner's UID we cannot prove that the Service is ours")
+	case e.judgement.Verdict != ownership.Ours:
+		// Only an exact claim permits a delete, so the claim has to land first.
+		step.Action, step.Service, step.Changes = Update, stamped, diff(e.live, stamped)
+		step.Reason = takeoverReason(e.judgement.Verdict) + "changes " + summarize(step.Changes)
+		e.thenWait(nextPass, reason)
+	case len(e.live.Finalizers) > 0:
+		step.Action, step.Reason = Delete, reason
+		e.thenWait(finalizerPoll, "the Service can be created once its finalizers have run")
+	default:
+		step.Action, step.Reason, step.Service, step.Changes = Recreate, reason, merged.Service, merged.Changes
+	}
+	return nil
+}
+
+func (p *planner) planUndesired(live *corev1.Service) entry {
+	e := entry{live: live}
+	if !p.Prune || p.Owner.Terminating {
+		return e
+	}
+	e.judgement, _ = p.claim.Judge(live) // A conflict matters only for what is desired.
+	if verdict := e.judgement.Verdict; verdict != ownership.Ours && verdict != ownership.Reclaimable {
+		return e
+	}
+	e.step = Step{Action: None, Key: rules.Key(live), Live: live.DeepCopy()}
+	switch step := &e.step; {
+	case e.judgement.Verdict != ownership.Ours:
+		step.Reason = "not desired, but only an exact claim permits a delete"
+	case !p.prunesIn(live.Namespace):
+		step.Reason = "not desired, but outside the namespaces to prune"
+	case live.DeletionTimestamp != nil:
+		step.Reason = "already being deleted"
+	case e.judgement.Shared:
+		step.Action, step.Cleanup, step.Service = Update, true, p.claim.Release(live)
+		step.Changes, step.Reason = diff(live, step.Service), "no longer desired, and left to "+e.judgement.Holder
+	default:
+		step.Action, step.Cleanup, step.Reason = Delete, true, "no longer desired"
+	}
+	return e
+}
+
+// withoutReferencesOf hides the references that the caller itself asks for, which
+// are no sign of another owner.
+func (p *planner) withoutReferencesOf(desired, live *corev1.Service) *corev1.Service {
+	if len(desired.OwnerReferences) == 0 {
+		return live
+	}
+	view := *live
+	view.OwnerReferences = slices.DeleteFunc(slices.Clone(live.OwnerReferences), func(ref metav1.OwnerReference) bool {
+		return ref.UID != p.Owner.UID && indexOfReference(desired.OwnerReferences, ref) >= 0
+	})
+	return &view
+}
+
+// beyondSharing returns the changes that a sharer may not make. It may add its
+// reference, its bookkeeping and missing keys.
+func (m *merger) beyondSharing(merged Merged) []Change {
+	return slices.DeleteFunc(slices.Clone(merged.Changes), func(c Change) bool {
+		f, key, _ := rules.SplitKey(c.Field)
+		addsKey := (f == Labels || f == Annotations) && (c.From == "" || m.isBookkeeping(key))
+		return (f == OwnerReferences || addsKey) && !slices.Contains(merged.Frozen, c.Field)
+	})
+}
+
+func sameMetadata(a, b *corev1.Service) bool {
+	return maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
+		slices.EqualFunc(a.OwnerReferences, b.OwnerReferences, sameReference)
+}
+
+func takeoverReason(verdict ownership.Verdict) string {
+	switch verdict {
+	case ownership.Reclaimable:
+		return "reclaims it and "
+	case ownership.Joinable:
+		return "joins its owners and "
+	case ownership.Unclaimed:
+		return "adopts it and "
+	}
+	return ""
+}

@@ -1,0 +1,40 @@
+package plan
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/svckit/svckit/internal/rules"
+)
+
+// InvalidError is bad input. Its one field, Errors, is a field.ErrorList of all
+// the problems, and it unwraps to each. Every svckit package uses this same type.
+type InvalidError = rules.InvalidError
+
+// BlockedError reports a valid change that cannot be made as things stand.
+type BlockedError struct {
+	Service types.NamespacedName
+	// Fields names what is at fault, where that is a field.
+	Fields []Field
+	Reason string
+}
+
+func (e *BlockedError) Error() string { return e.Reason }
+
+func needsRecreate(live *corev1.Service, frozen []Field, obstacle string) error {
+	return &BlockedError{
+		Service: rules.Key(live), Fields: frozen,
+		Reason: fmt.Sprintf("changing %s needs a recreate, %s", joinFields(frozen), obstacle),
+	}
+}
+
+func clashesWithLive(live *corev1.Service, errs field.ErrorList) error {
+	blocked := &BlockedError{Service: rules.Key(live), Reason: "clashes with a value that is not ours to change: " + rules.AsError(errs).Error()}
+	for _, err := range errs {
+		blocked.Fields = append(blocked.Fields, Field(err.Field))
+	}
+	return blocked
+}

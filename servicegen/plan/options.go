@@ -1,0 +1,153 @@
+package plan
+
+import (
+	"errors"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/svckit/svckit/internal/rules"
+	"github.com/svckit/svckit/ownership"
+)
+
+// Options adjust [Compute]. With the zero value nothing is deleted, recreated or
+// adopted.
+type Options struct {
+	// Owner is who the Services are for. Without one, and without labels in
+	// Ownership, a Service is ours by name unless someone else has claimed it.
+	Owner ownership.Owner
+	// Ownership says how the owner claims them.
+	Ownership ownership.Policy
+	// Prune deletes the Services that have our exact claim and are not desired.
+	// From one that others share, it only withdraws.
+	Prune bool
+	// PruneNamespaces says where to prune; metav1.NamespaceAll is everywhere. By
+	// default that is in the namespaces of the owner and the desired Services, or
+	// everywhere for an owner that is cluster-scoped or in another cluster.
+	PruneNamespaces []string
+	// Recreate says when a change that no update can make is made all the same.
+	Recreate RecreatePolicy
+	// Merge applies to each Service.
+	Merge MergeOptions
+}
+
+// Query is what has to be read before [Compute].
+type Query struct {
+	// Get has each desired name, so that a foreign Service of that name is seen.
+	Get []types.NamespacedName
+	// List has the namespaces in which to list by Selector. It is empty unless pruning.
+	List     []string
+	Selector labels.Selector
+}
+
+// QueryFor returns what to read for a call of [Compute], and fails where that
+// would. apply.Gather carries it out.
+func QueryFor(desired []*corev1.Service, opts Options) (Query, error) {
+	p, err := newPlanner(desired, opts)
+	if err != nil {
+		return Query{}, err
+	}
+	query := Query{List: p.pruneIn}
+	query.Selector, _ = p.claim.Selector()
+	for _, svc := range desired {
+		if len(validateKey(svc)) == 0 {
+			query.Get = append(query.Get, rules.Key(svc))
+		}
+	}
+	return query, nil
+}
+
+// planner holds checked options.
+type planner struct {
+	Options
+	claim  ownership.Claim
+	merger merger
+	// pruneIn is sorted, and empty unless pruning.
+	pruneIn []string
+}
+
+func newPlanner(desired []*corev1.Service, opts Options) (*planner, error) {
+	errs := validateSet(desired)
+	errs = append(errs, rules.OneOf(field.NewPath("Recreate"), opts.Recreate, RecreateNever, RecreateIfLossless, RecreateAlways)...)
+	claim, claimErr := ownership.NewClaim(opts.Owner, opts.Ownership)
+	m, mergeErr := newMerger(opts.Merge)
+	for _, err := range []error{claimErr, mergeErr} {
+		if invalid := (*InvalidError)(nil); err != nil && errors.As(err, &invalid) {
+			errs = append(errs, invalid.Errors...)
+		}
+	}
+	if len(errs) > 0 {
+		return nil, rules.AsError(errs)
+	}
+
+	p := &planner{Options: opts, claim: claim, merger: m}
+	p.merger.stamp = claim.Stamp
+	if m.recordKey != "" && claim.Key(m.recordKey) != m.recordKey {
+		p.merger.recordKey = claim.Key(m.recordKey)
+		errs = validateRecordKey(p.merger.recordKey)
+	}
+	if opts.Prune {
+		p.pruneIn = pruneNamespaces(desired, opts)
+		if _, ok := claim.Selector(); !ok {
+			errs = append(errs, field.Forbidden(field.NewPath("Prune"), "needs a claim: an owner with a reference or a marker, or labels"))
+		} else if len(p.pruneIn) == 0 {
+			errs = append(errs, field.Required(field.NewPath("PruneNamespaces"), "neither an owner nor a desired Service says where to prune"))
+		}
+	}
+	return p, rules.AsError(errs)
+}
+
+func validateSet(desired []*corev1.Service) field.ErrorList {
+	pathOf := func(i int) *field.Path { return field.NewPath("desired").Index(i) }
+	if len(desired) > rules.MaxServices {
+		return field.ErrorList{field.TooMany(field.NewPath("desired"), len(desired), rules.MaxServices)}
+	}
+	if i := slices.Index(desired, nil); i >= 0 {
+		return field.ErrorList{field.Required(pathOf(i), "is nil")}
+	}
+	return rules.Clashes(desired, pathOf)
+}
+
+// validateKey checks that a Service can be asked for by its namespace and name.
+func validateKey(svc *corev1.Service) field.ErrorList {
+	var errs field.ErrorList
+	for _, part := range [...]struct{ name, value string }{{"namespace", svc.Namespace}, {"name", svc.Name}} {
+		if part.value == "" {
+			errs = append(errs, field.Required(field.NewPath("metadata", part.name), ""))
+		} else if problems := validation.IsDNS1123Label(part.value); len(problems) > 0 {
+			errs = append(errs, rules.Invalid(field.NewPath("metadata", part.name), part.value, problems)...)
+		}
+	}
+	return errs
+}
+
+func pruneNamespaces(desired []*corev1.Service, opts Options) []string {
+	namespaces := slices.Clone(opts.PruneNamespaces)
+	if len(namespaces) == 0 {
+		for _, svc := range desired {
+			if svc.Namespace != "" {
+				namespaces = append(namespaces, svc.Namespace)
+			}
+		}
+		if owner := opts.Owner; owner.Cluster != "" {
+			namespaces = append(namespaces, metav1.NamespaceAll)
+		} else if owner.Name != "" {
+			namespaces = append(namespaces, owner.Namespace)
+		}
+	}
+	if slices.Contains(namespaces, metav1.NamespaceAll) {
+		return []string{metav1.NamespaceAll}
+	}
+	slices.Sort(namespaces)
+	return slices.Compact(namespaces)
+}
+
+func (p *planner) prunesIn(namespace string) bool {
+	_, listed := slices.BinarySearch(p.pruneIn, namespace)
+	return listed || len(p.pruneIn) == 1 && p.pruneIn[0] == metav1.NamespaceAll
+}

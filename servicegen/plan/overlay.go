@@ -1,0 +1,206 @@
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/svckit/svckit/internal/rules"
+	"github.com/svckit/svckit/portdiff"
+)
+
+// overlay returns live with desired laid over it. The numbers are those of the
+// rules in the comment on Merge.
+func (m *merger) overlay(desired, live *corev1.Service) *corev1.Service {
+	body := live.DeepCopy()
+	want, s := &desired.Spec, &body.Spec
+	earlier := m.earlier(live)
+	everything := m.Scope.kind == everythingScope
+
+	// 1 and 3. Owned and optional fields.
+	for f := range rules.SpecFields {
+		switch {
+		case f.Field == Selector:
+			s.Selector = m.overlaySelector(want.Selector, s.Selector)
+		case f.Class == rules.Allocated || !m.Scope.manages(f.Field, ""):
+		case f.Class == rules.Owned || f.IsSet(want):
+			if !f.Equal(want, s) {
+				f.Copy(s, want)
+			}
+		case f.Class == rules.Optional && (everything || earlier.spec.has(f.Name())):
+			f.Clear(s)
+		}
+	}
+	body.Labels = m.overlayKeys(Labels, desired.Labels, body.Labels, earlier.labels)
+	body.Annotations = m.overlayKeys(Annotations, desired.Annotations, body.Annotations, earlier.annotations)
+
+	// 2. Allocations.
+	m.keepAddresses(s, want, &live.Spec)
+	m.keepNodePorts(s, want, &live.Spec)
+
+	// 4. What the new type forbids.
+	rules.ClearInapplicable(body)
+
+	// 5. Owner references.
+	addReferences(body, desired.OwnerReferences)
+	rules.Default(body)
+	return body
+}
+
+// overlayKeys edits and returns entries.
+func (m *merger) overlayKeys(f Field, desired, entries map[string]string, earlier nameList) map[string]string {
+	ours := earlier.all
+	if m.Scope.kind == everythingScope {
+		ours = maps.Keys(entries)
+	}
+	for key := range ours {
+		if m.managesKey(f, key) {
+			delete(entries, key)
+		}
+	}
+	for key, value := range desired {
+		if m.managesKey(f, key) {
+			entries = rules.Put(entries, key, value)
+		}
+	}
+	return entries
+}
+
+// overlaySelector edits and returns selector.
+func (m *merger) overlaySelector(desired, selector map[string]string) map[string]string {
+	if len(desired) == 0 && m.Scope.manages(Selector, "") {
+		return nil // Keys left to someone else would, on their own, select strangers.
+	}
+	maps.DeleteFunc(selector, func(key, _ string) bool { return m.Scope.manages(Selector, key) })
+	for key, value := range desired {
+		if m.Scope.manages(Selector, key) {
+			selector = rules.Put(selector, key, value)
+		}
+	}
+	return rules.NilIfEmpty(selector)
+}
+
+// keepAddresses edits s to hold want's pinned families and addresses, followed by
+// those of live that still fit. It writes the lists in full, because the server
+// reads a shorter one as a request to shrink.
+func (m *merger) keepAddresses(s, want, live *rules.Spec) {
+	var pins rules.Spec
+	if m.Scope.manages(IPFamilies, "") {
+		pins.IPFamilies = want.IPFamilies
+	}
+	if m.Scope.manages(ClusterIP, "") {
+		pins.ClusterIP, pins.ClusterIPs = want.ClusterIP, want.ClusterIPs
+	} else if rules.IsHeadless(live) {
+		pins.ClusterIP = live.ClusterIP
+	}
+	s.ClusterIP, s.ClusterIPs = pins.ClusterIP, nil
+
+	families := rules.Families(&pins)
+	if want.IPFamilyPolicy == nil && m.Scope.manages(IPFamilyPolicy, "") && !policyStillFits(s, live, len(families)) {
+		s.IPFamilyPolicy = nil
+	}
+	if s.IPFamilyPolicy == nil && live.IPFamilyPolicy != nil {
+		// The server would inherit live's.
+		s.IPFamilyPolicy = rules.Ptr(rules.FamilyPolicy(s))
+	}
+	room := 2
+	if rules.FamilyPolicy(s) == corev1.IPFamilyPolicySingleStack {
+		room = 1
+	}
+	for _, family := range rules.Families(live) {
+		if len(families) < room && !slices.Contains(families, family) {
+			families = append(families, family)
+		}
+	}
+	if s.IPFamilies = families; rules.IsHeadless(s) {
+		return
+	}
+
+	var ips []string
+	pinned := rules.ClusterIPs(&pins)
+	for i, family := range families {
+		ip := addressOf(live, family)
+		if i < len(pinned) && !rules.SameIP(pinned[i], ip) {
+			ip = pinned[i]
+		}
+		if ip == "" {
+			break // The server cannot allocate the first and take the second.
+		}
+		ips = append(ips, ip)
+	}
+	rules.SetClusterIPs(s, ips)
+}
+
+// policyStillFits reports whether live's family policy can be kept for s.
+func policyStillFits(s, live *rules.Spec, families int) bool {
+	switch rules.FamilyPolicy(live) {
+	case corev1.IPFamilyPolicySingleStack:
+		return families < 2
+	case corev1.IPFamilyPolicyRequireDualStack:
+		// This is the default for a headless Service without a selector even on a
+		// single-stack cluster, which refuses it for any other Service.
+		return !rules.IsFreeOfCluster(live) || rules.IsFreeOfCluster(s)
+	}
+	return true
+}
+
+func addressOf(s *rules.Spec, family corev1.IPFamily) string {
+	for _, ip := range rules.ClusterIPs(s) {
+		if rules.FamilyOf(ip) == family {
+			return ip
+		}
+	}
+	return ""
+}
+
+// keepNodePorts edits s, which has want's ports, to hold live's node ports.
+func (m *merger) keepNodePorts(s, want, live *rules.Spec) {
+	pinsHealthCheck := want.HealthCheckNodePort != 0 && m.Scope.manages(HealthCheckNodePort, "")
+	if pinsHealthCheck {
+		s.HealthCheckNodePort = want.HealthCheckNodePort
+	}
+	if m.Scope.manages(Ports, "") {
+		// A nodePort on an ExternalName Service was never reserved.
+		if rules.HasNodePorts(live) && !m.releasesNodePorts(s) {
+			s.Ports = portdiff.Merge(s.Ports, live.Ports)
+		}
+		if portdiff.Equal(s.Ports, live.Ports) && portdiff.Equal(live.Ports, s.Ports) {
+			s.Ports = rules.ClonePorts(live.Ports) // In live's order.
+		}
+	}
+	for i := range s.Ports {
+		switch port := &s.Ports[i]; {
+		case port.NodePort != s.HealthCheckNodePort:
+		case pinsHealthCheck:
+			port.NodePort = 0
+		default:
+			s.HealthCheckNodePort = 0
+		}
+	}
+}
+
+func (m *merger) releasesNodePorts(s *rules.Spec) bool {
+	return m.ReleaseNodePorts && rules.IsLoadBalancer(s) && !rules.AllocatesNodePorts(s) && m.server.ReleasesNodePorts()
+}
+
+// addReferences edits svc to have each of refs, in place of one with the same UID.
+func addReferences(svc *corev1.Service, refs []metav1.OwnerReference) {
+	for _, ref := range refs {
+		if i := indexOfReference(svc.OwnerReferences, ref); i >= 0 {
+			svc.OwnerReferences[i] = *ref.DeepCopy()
+		} else {
+			svc.OwnerReferences = append(svc.OwnerReferences, *ref.DeepCopy())
+		}
+	}
+}
+
+func indexOfReference(refs []metav1.OwnerReference, ref metav1.OwnerReference) int {
+	return slices.IndexFunc(refs, func(r metav1.OwnerReference) bool { return r.UID == ref.UID })
+}
+
+func sameReference(a, b metav1.OwnerReference) bool {
+	return a.UID == b.UID && a.Name == b.Name && a.Kind == b.Kind && a.APIVersion == b.APIVersion &&
+		rules.SamePointee(a.Controller, b.Controller) && rules.SamePointee(a.BlockOwnerDeletion, b.BlockOwnerDeletion)
+}

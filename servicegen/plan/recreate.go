@@ -1,0 +1,66 @@
+package plan
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/svckit/svckit/internal/rules"
+)
+
+// RecreatePolicy says when a Service may be deleted and created again, to make a change
+// that no update can. Otherwise that change is [Blocked].
+type RecreatePolicy string
+
+// The levels of [RecreatePolicy].
+const (
+	// RecreateNever is the default.
+	RecreateNever RecreatePolicy = ""
+	// RecreateIfLossless allows it if the new Service gets every allocation that
+	// still fits. It refuses one that has finalizers, a load balancer's address,
+	// or no selector and so perhaps hand-written Endpoints.
+	RecreateIfLossless RecreatePolicy = "IfLossless"
+	// RecreateAlways accepts those losses.
+	RecreateAlways RecreatePolicy = "Always"
+)
+
+// frozen returns the changed fields that the server, or the caller, says need a recreate.
+func (m *merger) frozen(merged Merged, live *corev1.Service) []Field {
+	frozen := rules.Frozen(&merged.Service.Spec, &live.Spec)
+	for _, change := range merged.Changes {
+		f, key, _ := rules.SplitKey(change.Field)
+		triggers := slices.ContainsFunc(m.RecreateOn, func(named Field) bool { return rules.Covers(named, f, key) })
+		if triggers && !m.isBookkeeping(key) && !slices.Contains(frozen, change.Field) {
+			frozen = append(frozen, change.Field)
+		}
+	}
+	return frozen
+}
+
+// prepareRecreate edits the merged body into one for a create, and describes what
+// the Service loses on the way.
+func prepareRecreate(body, desired, live *corev1.Service) []string {
+	rules.ClearIdentity(body)
+	body.Finalizers = slices.Clone(desired.Finalizers)
+	s, was := &body.Spec, &live.Spec
+
+	var loses []string
+	if len(live.Finalizers) > 0 {
+		loses = append(loses, "its allocations and all that others set, as finalizers put off the create to a later pass")
+	}
+	for _, port := range rules.DropUnshareableNodePorts(s.Ports, desired.Spec.Ports) {
+		loses = append(loses, "the nodePort of port "+port.String())
+	}
+	for i, family := range s.IPFamilies {
+		if ip := addressOf(was, family); ip != "" && rules.HasClusterIP(s) && i >= len(s.ClusterIPs) {
+			loses = append(loses, "cluster IP "+ip)
+		}
+	}
+	if rules.IsLoadBalancer(s) && len(live.Status.LoadBalancer.Ingress) > 0 {
+		loses = append(loses, "the address of its load balancer")
+	}
+	if len(s.Selector)+len(was.Selector) == 0 && rules.HasFamilies(s) && rules.HasFamilies(was) {
+		loses = append(loses, "any hand-written Endpoints")
+	}
+	return loses
+}

@@ -1,0 +1,137 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/svckit/svckit/internal/rules"
+	"github.com/svckit/svckit/ownership"
+	"github.com/svckit/svckit/portdiff"
+)
+
+// Action is what a [Step] does.
+type Action string
+
+// The actions.
+const (
+	// None leaves the Service as it is.
+	None   Action = "none"
+	Create Action = "create"
+	Update Action = "update"
+	// Recreate is a delete followed at once by a create.
+	Recreate Action = "recreate"
+	Delete   Action = "delete"
+	// Status writes the status subresource.
+	Status Action = "status"
+	// Wait asks for another pass after Step.Wait.
+	Wait Action = "wait"
+	// Blocked is a valid change that cannot be made as things stand.
+	Blocked Action = "blocked"
+	// Conflict is a Service that is not ours to write.
+	Conflict Action = "conflict"
+	// Invalid is a desired Service that the server would refuse.
+	Invalid Action = "invalid"
+)
+
+// Writes reports whether the action sends a request.
+func (a Action) Writes() bool {
+	return a == Create || a == Update || a == Recreate || a == Delete || a == Status
+}
+
+// Step is one thing to do, or not to do, to one Service.
+type Step struct {
+	Action Action
+	Key    types.NamespacedName
+	// Reason says why, for people. Its wording may change.
+	Reason  string
+	Changes []Change
+	// Service is the exact body to send for a create, update, recreate or status.
+	Service *corev1.Service
+	// Live is the Service as it was read, or nil if there was none.
+	Live *corev1.Service
+	// Wait is how long a wait step asks for.
+	Wait time.Duration
+	// Err is set on a refusal: a *[BlockedError], an *ownership.ConflictError or
+	// an *[InvalidError].
+	Err error
+	// Needs names the Services whose earlier steps free a node port or address
+	// that this one claims. If one of those fails, this step is skipped.
+	Needs []types.NamespacedName
+	// Cleanup marks a prune that is skipped after any failure.
+	Cleanup bool
+
+	// makesWay marks a write that is there only for the steps that need it.
+	makesWay bool
+}
+
+// String returns the step as one line.
+func (s Step) String() string {
+	return fmt.Sprintf("%s %s: %s", s.Action, rules.Printable(s.Key.String()), s.Reason)
+}
+
+// Event holds the arguments for an event recorder.
+type Event struct {
+	// Type is "Normal" or "Warning".
+	Type string
+	// Reason is one word, such as "ServiceUpdate".
+	Reason string
+	// Message is one line of at most 1,024 bytes.
+	Message string
+}
+
+// Event returns the step as an Event, which is a warning for a refusal.
+func (s Step) Event() Event {
+	action := string(s.Action)
+	first := min(len(action), 1)
+	event := Event{corev1.EventTypeNormal, "Service" + strings.ToUpper(action[:first]) + action[first:], rules.EventMessage(s.String())}
+	if s.Err != nil {
+		event.Type = corev1.EventTypeWarning
+	}
+	return event
+}
+
+// NotKept returns those of the step's changes that the server accepted but that
+// stored, its answer, does not show. From is what was sent and To what was stored.
+func (s Step) NotKept(stored *corev1.Service) []Change {
+	if s.Service == nil || stored == nil || s.Action == Status {
+		return nil
+	}
+	sent := s.Service.DeepCopy()
+	if rules.AllocatesNodePorts(&sent.Spec) {
+		sent.Spec.Ports = portdiff.Merge(sent.Spec.Ports, stored.Spec.Ports)
+	}
+	asked := map[Field]bool{}
+	for _, change := range s.Changes {
+		asked[change.Field] = true
+	}
+	// The server completes these, and refuses a pin that it cannot honour.
+	for f := range rules.SpecFields {
+		if f.Class == rules.Allocated {
+			delete(asked, f.Field)
+		}
+	}
+	return slices.DeleteFunc(diff(sent, stored), func(c Change) bool { return !asked[c.Field] })
+}
+
+// refuse turns the step into the refusal that err stands for.
+func (s *Step) refuse(err error) {
+	*s = Step{Action: Invalid, Key: s.Key, Live: s.Live, Reason: err.Error(), Err: err}
+	if errors.As(err, new(*BlockedError)) {
+		s.Action = Blocked
+	} else if errors.As(err, new(*ownership.ConflictError)) {
+		s.Action = Conflict
+	}
+}
+
+func (s *Step) block(reason string) { s.refuse(&BlockedError{Service: s.Key, Reason: reason}) }
+
+// waiting returns a wait step for the same Service.
+func (s Step) waiting(duration time.Duration, reason string) Step {
+	return Step{Action: Wait, Key: s.Key, Live: s.Live.DeepCopy(), Wait: duration, Reason: reason}
+}
