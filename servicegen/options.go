@@ -1,0 +1,103 @@
+package servicegen
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/svckit/svckit/internal/rules"
+)
+
+// Options adjust [Generate].
+type Options struct {
+	// Services describes the set, in order. If it is nil, that is one ClusterIP
+	// Service, or the headless one that a StatefulSet names. An empty list that is
+	// not nil gives no Services.
+	Services []Template
+	// Inherit copies the workload's own metadata to its Services.
+	Inherit Inherit
+	// IncludeJobs gives Services to a Job or CronJob too.
+	IncludeJobs bool
+	// ServerVersion selects the rules that differ from 1.29 to 1.37. Nil means 1.34.
+	ServerVersion *version.Version
+}
+
+// Template describes one Service. The zero Template is a ClusterIP Service with
+// the workload's name, selector and ports.
+type Template struct {
+	// Name is used exactly as given. Without it, the Service's name is the [Name]
+	// of the workload's name and Suffix, such as "-peers".
+	Name, Suffix string
+	// Namespace defaults to the workload's. A selector never reaches another, so
+	// this suits ExternalName and selector-less Services.
+	Namespace           string
+	Labels, Annotations map[string]string
+
+	// Spec is the Service's spec: set Type, or ClusterIP to "None" for a headless
+	// Service, or any other field. Its Ports come first and are used as given, but
+	// for missing names. Its Selector replaces the workload's, and must match the
+	// pod template.
+	Spec corev1.ServiceSpec
+	// Ports adds ports to those of Spec. With neither, the Service has the
+	// [ContainerPorts], and is left out if it needs ports and there are none. An
+	// ExternalName Service has neither ports nor a selector unless you give them.
+	Ports []Ports
+	// ExtraSelector narrows the selector by labels that pods get while they run,
+	// such as a role.
+	ExtraSelector map[string]string
+	// NoSelector makes a Service whose endpoints you manage yourself.
+	NoSelector bool
+	// PerPod makes one Service for each pod of a StatefulSet, with the ordinal
+	// after Name or before Suffix: "db-0", "db-0-external".
+	PerPod bool
+
+	// Path roots this Service's errors in your own resource. The default is Services[i].
+	Path *field.Path
+}
+
+// Inherit says what the Services take over from the workload's own metadata. A
+// [Template] wins over it.
+type Inherit struct {
+	Labels, Annotations bool
+	// Except reports the keys to leave out. The default is [IsTrackingKey]. It
+	// must be deterministic.
+	Except func(key string) bool
+}
+
+func (i Inherit) layer(enabled bool, inherited, own map[string]string) map[string]string {
+	except := i.Except
+	if except == nil {
+		except = IsTrackingKey
+	}
+	var layered map[string]string
+	if enabled {
+		for key, value := range inherited {
+			if !except(key) && !rules.IsBookkeeping(key) {
+				layered = rules.Put(layered, key, value)
+			}
+		}
+	}
+	for key, value := range own {
+		layered = rules.Put(layered, key, value)
+	}
+	return layered
+}
+
+// IsTrackingKey reports whether a label or annotation is one by which kubectl,
+// Helm, Argo CD, Flux or a similar tool tracks what it applied. Such a tool takes
+// a Service that has the key for its own, and may prune it.
+func IsTrackingKey(key string) bool {
+	switch key {
+	case "app.kubernetes.io/instance", "app.kubernetes.io/managed-by", "config.k8s.io/owning-inventory",
+		"deprecated.daemonset.template.generation", "kubernetes.io/change-cause":
+		return true
+	}
+	prefix, _, prefixed := strings.Cut(key, "/")
+	return prefixed && slices.ContainsFunc([]string{
+		"applyset.kubernetes.io", "argocd.argoproj.io", "configmanagement.gke.io", "configsync.gke.io", "deployment.kubernetes.io",
+		"fluxcd.io", "helm.sh", "kapp.k14s.io", "kubectl.kubernetes.io", "objectset.rio.cattle.io",
+	}, func(domain string) bool { return prefix == domain || strings.HasSuffix(prefix, "."+domain) })
+}

@@ -1,0 +1,79 @@
+package servicegen
+
+import (
+	"maps"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/svckit/svckit/internal/rules"
+)
+
+func buildSelector(w *Workload, t *Template, root *field.Path) (map[string]string, field.ErrorList) {
+	path := rules.PathOf(root, rules.Selector)
+	given := len(t.Spec.Selector)+len(t.ExtraSelector) > 0
+	switch {
+	case t.NoSelector && given:
+		return nil, field.ErrorList{field.Forbidden(path, "may not be set along with NoSelector")}
+	case t.NoSelector, rules.IsExternalName(&t.Spec) && !given:
+		return nil, nil
+	}
+
+	selector, basePath := maps.Clone(t.Spec.Selector), path
+	if len(selector) == 0 {
+		var errs field.ErrorList
+		basePath = field.NewPath("spec", "selector")
+		if selector, errs = deriveSelector(w.Selector, basePath); len(errs) > 0 {
+			return nil, errs
+		}
+		if t.Namespace != "" && w.Namespace != "" && t.Namespace != w.Namespace {
+			return nil, field.ErrorList{field.Forbidden(path, "cannot select the workload's pods from another namespace")}
+		}
+	}
+	var errs field.ErrorList
+	for _, key := range slices.Sorted(maps.Keys(selector)) {
+		if value, ok := w.PodLabels[key]; len(w.PodLabels) > 0 && (!ok || value != selector[key]) {
+			errs = append(errs, field.Invalid(basePath.Key(key), selector[key], "does not match the labels of the pod template"))
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(t.ExtraSelector)) {
+		if value, ok := selector[key]; ok && value != t.ExtraSelector[key] {
+			errs = append(errs, field.Invalid(path.Key(key), t.ExtraSelector[key], "contradicts the selector that it extends"))
+		}
+		selector[key] = t.ExtraSelector[key]
+	}
+	return selector, errs
+}
+
+// deriveSelector returns the labels that select just what the workload's selector
+// does. A Service cannot express anything but equality.
+func deriveSelector(from *metav1.LabelSelector, path *field.Path) (map[string]string, field.ErrorList) {
+	if from == nil || len(from.MatchLabels)+len(from.MatchExpressions) == 0 {
+		return nil, field.ErrorList{field.Required(path, "the workload has no selector or pod labels to derive the Service's from")}
+	}
+	selector := maps.Clone(from.MatchLabels)
+	for _, e := range from.MatchExpressions {
+		if _, pinned := selector[e.Key]; !pinned && e.Operator == metav1.LabelSelectorOpIn && len(e.Values) == 1 {
+			selector = rules.Put(selector, e.Key, e.Values[0])
+		}
+	}
+	var errs field.ErrorList
+	for i, e := range from.MatchExpressions {
+		if value, pinned := selector[e.Key]; !pinned || !holdsFor(e, value) {
+			errs = append(errs, field.Invalid(path.Child("matchExpressions").Index(i), e.Key+" "+string(e.Operator),
+				"a Service's selector cannot express this: give the Service a selector of its own"))
+		}
+	}
+	return selector, errs
+}
+
+func holdsFor(e metav1.LabelSelectorRequirement, value string) bool {
+	switch e.Operator {
+	case metav1.LabelSelectorOpIn:
+		return slices.Contains(e.Values, value)
+	case metav1.LabelSelectorOpNotIn:
+		return !slices.Contains(e.Values, value)
+	}
+	return e.Operator == metav1.LabelSelectorOpExists
+}

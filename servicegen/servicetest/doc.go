@@ -1,0 +1,11 @@
+// Package servicetest is an API server for Services that lives in a test.
+//
+// client-go's fake stores whatever it is given. A [Server] defaults, validates,
+// allocates, versions and refuses as kube-apiserver does, so that a reconciler
+// which never settles, loses a nodePort or sends a frozen field fails in a unit
+// test. It counts requests and injects faults through a [Spy], which can wrap a
+// real client too.
+//
+// It has no namespaces to create, no garbage collector, no managedFields and no
+// watches.
+package servicetest

@@ -1,0 +1,216 @@
+package servicetest
+
+import (
+	"cmp"
+	"errors"
+	"net/netip"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/svckit/svckit/internal/rules"
+)
+
+// pool hands out cluster IPs and node ports. Where the real server picks at
+// random, it moves on through each range, so a freed value does not come straight
+// back. Like the real one it starts above the low values that people pin.
+type pool struct {
+	ranges                []netip.Prefix
+	families              []corev1.IPFamily
+	lastIP                []netip.Addr
+	first, last, lastPort int32
+	held                  map[rules.Allocation]bool
+}
+
+func newPool(opts Options) *pool {
+	p := &pool{first: cmp.Or(opts.FirstNodePort, 30000), last: cmp.Or(opts.LastNodePort, 32767), held: map[rules.Allocation]bool{}}
+	p.lastPort = p.first + (p.last-p.first)*3/4
+	ranges := opts.ServiceRanges
+	if len(ranges) == 0 {
+		ranges = []netip.Prefix{netip.MustParsePrefix("10.96.0.0/16"), netip.MustParsePrefix("fd00:10:96::/112")}
+	}
+	for _, prefix := range ranges {
+		start := prefix.Masked().Addr()
+		for range 256 {
+			start = start.Next()
+		}
+		p.ranges, p.lastIP = append(p.ranges, prefix.Masked()), append(p.lastIP, start)
+		p.families = append(p.families, rules.FamilyOf(prefix.Addr().String()))
+	}
+	return p
+}
+
+func (p *pool) hold(svc *corev1.Service) {
+	for _, value := range rules.Allocations(&svc.Spec) {
+		p.held[value] = true
+	}
+}
+
+func (p *pool) release(svc *corev1.Service) {
+	if svc == nil {
+		return
+	}
+	for _, value := range rules.Allocations(&svc.Spec) {
+		delete(p.held, value)
+	}
+}
+
+// allocate edits a valid Service to have its families, addresses and node ports.
+// was is nil on a create. Nothing is held until hold is called.
+func (p *pool) allocate(svc *corev1.Service, was *rules.Spec) error {
+	spec := &svc.Spec
+	creating := was == nil
+	if creating {
+		was = &rules.Spec{}
+	}
+	if rules.HasFamilies(spec) {
+		if err := p.completeFamilies(spec); err != nil {
+			return invalid(svc, err)
+		}
+	}
+	if rules.HasClusterIP(spec) {
+		if err := p.allocateIPs(spec, was); err != nil {
+			return asRefusal(svc, err)
+		}
+	}
+	if rules.HasNodePorts(spec) {
+		return asRefusal(svc, p.allocateNodePorts(spec, was, creating))
+	}
+	return nil
+}
+
+func asRefusal(svc *corev1.Service, err error) error {
+	var fieldErr *field.Error
+	switch {
+	case err == nil:
+		return nil
+	case errors.As(err, &fieldErr):
+		return refusal(svc, field.ErrorList{fieldErr})
+	}
+	return apierrors.NewInternalError(err)
+}
+
+func (p *pool) completeFamilies(spec *rules.Spec) *field.Error {
+	policy, families, available := rules.FamilyPolicy(spec), rules.Families(spec), p.families
+	if rules.IsFreeOfCluster(spec) {
+		available = append(slices.Clone(available), corev1.IPv4Protocol, corev1.IPv6Protocol)
+	}
+	if policy == corev1.IPFamilyPolicyRequireDualStack && len(available) < 2 {
+		return field.Invalid(rules.PathOf(nil, rules.IPFamilyPolicy), policy, "this cluster is not configured for dual-stack services")
+	}
+	for i, family := range families {
+		if !slices.Contains(available, family) {
+			return field.Invalid(rules.PathOf(nil, rules.IPFamilies).Index(i), family, "not configured on this cluster")
+		}
+	}
+	for _, family := range available {
+		if !slices.Contains(families, family) && (len(families) == 0 || policy != corev1.IPFamilyPolicySingleStack) {
+			families = append(families, family)
+		}
+	}
+	spec.IPFamilyPolicy, spec.IPFamilies = &policy, families
+	return nil
+}
+
+func (p *pool) allocateIPs(spec, was *rules.Spec) error {
+	ips := slices.Clone(rules.ClusterIPs(spec))
+	for i, family := range spec.IPFamilies {
+		r := slices.Index(p.families, family)
+		if i == len(ips) {
+			ip, err := p.nextIP(r)
+			if err != nil {
+				return err
+			}
+			ips = append(ips, ip.String())
+			continue
+		}
+		switch addr, _ := rules.ParseIP(ips[i]); {
+		case slices.Contains(was.ClusterIPs, ips[i]):
+		case !p.usable(r, addr):
+			return field.Invalid(rules.PathOf(nil, rules.ClusterIPList), ips, "the provided IP is not in the valid range, "+p.ranges[r].String())
+		case p.held[rules.Allocation{IP: addr}]:
+			return field.Invalid(rules.PathOf(nil, rules.ClusterIPList), ips, "provided IP is already allocated")
+		}
+	}
+	rules.SetClusterIPs(spec, ips)
+	return nil
+}
+
+// usable leaves out the network address, and in IPv4 the broadcast address.
+func (p *pool) usable(r int, addr netip.Addr) bool {
+	prefix := p.ranges[r]
+	return prefix.Contains(addr) && addr != prefix.Addr() && (addr.Is6() || prefix.Contains(addr.Next()))
+}
+
+func (p *pool) nextIP(r int) (netip.Addr, error) {
+	for range len(p.held) + 1 {
+		if p.lastIP[r] = p.lastIP[r].Next(); !p.usable(r, p.lastIP[r]) {
+			p.lastIP[r] = p.ranges[r].Addr().Next()
+		}
+		if addr := p.lastIP[r]; p.usable(r, addr) && !p.held[rules.Allocation{IP: addr}] {
+			return addr, nil
+		}
+	}
+	return netip.Addr{}, errors.New("failed to allocate a serviceIP: range is full")
+}
+
+func (p *pool) allocateNodePorts(spec, was *rules.Spec, creating bool) error {
+	own, used := rules.NodePorts(was), rules.NodePorts(spec)
+	used[spec.HealthCheckNodePort] = true
+	ofTwins := map[int32]int32{}
+	for i, port := range spec.Ports {
+		if port.NodePort == 0 {
+			continue
+		}
+		ofTwins[port.Port] = cmp.Or(ofTwins[port.Port], port.NodePort)
+		if err := p.checkPin(port.NodePort, rules.PathOf(nil, rules.Ports).Index(i).Child("nodePort")); err != nil && !own[port.NodePort] {
+			return err
+		}
+	}
+	var err error
+	for i := 0; i < len(spec.Ports) && rules.AllocatesNodePorts(spec); i++ {
+		port := &spec.Ports[i]
+		if creating { // Only then do twins share.
+			port.NodePort = cmp.Or(port.NodePort, ofTwins[port.Port])
+		}
+		if port.NodePort == 0 {
+			if port.NodePort, err = p.nextPort(used); err != nil {
+				return err
+			}
+			ofTwins[port.Port] = port.NodePort
+		}
+	}
+	switch {
+	case !rules.HasHealthCheck(spec) || rules.HasHealthCheck(was):
+	case spec.HealthCheckNodePort == 0:
+		spec.HealthCheckNodePort, err = p.nextPort(used)
+	default:
+		err = p.checkPin(spec.HealthCheckNodePort, rules.PathOf(nil, rules.HealthCheckNodePort))
+	}
+	return err
+}
+
+func (p *pool) checkPin(number int32, path *field.Path) error {
+	switch {
+	case number < p.first || number > p.last:
+		return field.Invalid(path, number, "provided port is not in the valid range")
+	case p.held[rules.Allocation{NodePort: number}]:
+		return field.Invalid(path, number, "provided port is already allocated")
+	}
+	return nil
+}
+
+func (p *pool) nextPort(used map[int32]bool) (int32, error) {
+	for range p.last - p.first + 1 {
+		if p.lastPort++; p.lastPort > p.last {
+			p.lastPort = p.first
+		}
+		if !used[p.lastPort] && !p.held[rules.Allocation{NodePort: p.lastPort}] {
+			used[p.lastPort] = true
+			return p.lastPort, nil
+		}
+	}
+	return 0, errors.New("failed to allocate a nodePort: range is full")
+}

@@ -1,0 +1,108 @@
+package servicetest
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/svckit/svckit/internal/rules"
+)
+
+// Options describe the cluster. The zero value is a dual-stack Kubernetes 1.34.
+type Options struct {
+	// ServerVersion selects the rules that differ from 1.29 to 1.37.
+	ServerVersion *version.Version
+	// ServiceRanges has one range for each IP family, the primary one first. The
+	// default is 10.96.0.0/16 and fd00:10:96::/112.
+	ServiceRanges []netip.Prefix
+	// FirstNodePort and LastNodePort default to 30000 and 32767.
+	FirstNodePort, LastNodePort int32
+	// Admit, if set, is a webhook: it may edit or refuse each Service that is
+	// created or updated. It must not call the Server.
+	Admit func(svc *corev1.Service) error
+	// Now is the clock for timestamps. The default is time.Now.
+	Now func() time.Time
+}
+
+// Server stores Services in memory. It is an apply.Client and apply.StatusApplier,
+// and safe for concurrent use. The same requests always get the same answers.
+//
+// The methods of its [Spy] are for the code under test. Seed, Edit, Remove,
+// Service and Services are for the test itself: they follow the same rules, but
+// are not counted and meet no faults.
+type Server struct {
+	*Spy
+	store *store
+}
+
+// NewServer returns an empty Server.
+func NewServer(opts Options) *Server {
+	s := newStore(opts)
+	return &Server{Spy: NewSpy(s), store: s}
+}
+
+// Patch applies a JSON merge patch. It is counted as a write.
+func (s *Server) Patch(ctx context.Context, key types.NamespacedName, patch []byte) (*corev1.Service, error) {
+	return s.write(ctx, Request{Patch, key}, func() (*corev1.Service, error) { return s.store.patch(ctx, key, patch) })
+}
+
+// Seed creates Services. Unlike a create, it keeps the UID, timestamps and status
+// that they come with.
+func (s *Server) Seed(services ...*corev1.Service) error {
+	for i, svc := range services {
+		if err := s.store.seed(svc); err != nil {
+			return fmt.Errorf("seed Service %d: %w", i, err)
+		}
+	}
+	return nil
+}
+
+// Edit changes a Service, status included, as another client would.
+func (s *Server) Edit(key types.NamespacedName, edit func(*corev1.Service)) error {
+	ctx := context.Background()
+	svc, err := s.store.Get(ctx, key)
+	if err != nil {
+		return err
+	}
+	before := svc.Status.DeepCopy()
+	edit(svc)
+	stored, err := s.store.Update(ctx, nil, svc)
+	if err != nil || equal(before, &svc.Status) {
+		return err
+	}
+	stored.Status = svc.Status
+	_, err = s.store.UpdateStatus(ctx, nil, stored)
+	return err
+}
+
+// Remove deletes a Service as another client would. One with finalizers stays
+// until they are edited away.
+func (s *Server) Remove(key types.NamespacedName) error {
+	return s.store.Delete(context.Background(), key, metav1.Preconditions{})
+}
+
+// Service returns a copy of one Service, or nil if there is none.
+func (s *Server) Service(key types.NamespacedName) *corev1.Service {
+	svc, _ := s.store.Get(context.Background(), key) // The only error is NotFound.
+	return svc
+}
+
+// Services returns a copy of every Service, sorted by namespace and name.
+func (s *Server) Services() []*corev1.Service {
+	all, _ := s.store.List(context.Background(), metav1.NamespaceAll, labels.Everything()) // It fails only with its context.
+	return all
+}
+
+func keyOf(svc *corev1.Service) types.NamespacedName {
+	if svc == nil {
+		return types.NamespacedName{}
+	}
+	return rules.Key(svc)
+}

@@ -1,0 +1,46 @@
+package servicegen
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/svckit/svckit/internal/names"
+	"github.com/svckit/svckit/internal/rules"
+)
+
+// InvalidError is bad input. Its one field, Errors, is a field.ErrorList of all
+// the problems, and it unwraps to each. Every svckit package uses this same type.
+type InvalidError = rules.InvalidError
+
+// ValidateOptions adjust [Validate].
+type ValidateOptions struct {
+	// Path roots the errors in your own resource.
+	Path *field.Path
+	// ServerVersion selects the rules that differ from 1.29 to 1.37. Nil means 1.34.
+	ServerVersion *version.Version
+}
+
+// Validate returns every reason for which the API server would refuse to create
+// svc. It cannot know what depends on the cluster: its ranges and IP families,
+// what is taken, quotas and webhooks.
+func Validate(svc *corev1.Service, opts ValidateOptions) field.ErrorList {
+	if svc == nil {
+		return field.ErrorList{field.Required(opts.Path.Child("spec"), "there is no Service")}
+	}
+	return rules.For(opts.ServerVersion).ValidateCreate(svc, opts.Path)
+}
+
+// validateDesired is Validate, and also refuses what plan.Compute would.
+func validateDesired(svc *corev1.Service, opts ValidateOptions) field.ErrorList {
+	if count := len(svc.Spec.Ports); count > rules.MaxPorts {
+		return field.ErrorList{field.TooMany(rules.PathOf(opts.Path, rules.Ports), count, rules.MaxPorts)}
+	}
+	return append(Validate(svc, opts), rules.ValidateHarmless(svc, opts.Path)...)
+}
+
+// Name returns a Service name that every supported server accepts, and that is
+// also a valid label value. A valid name passes unchanged. Any other text gives
+// its readable part, cut to fit, and a 64-bit hash of the whole. The result for
+// a given text will never change.
+func Name(text string) string { return names.Fit(text) }

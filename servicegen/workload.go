@@ -1,0 +1,70 @@
+package servicegen
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/svckit/svckit/ownership"
+)
+
+// Workload is what [Generate] needs to know about a group of pods. Get one from
+// [FromObject], or fill in the fields that your templates use.
+type Workload struct {
+	Namespace, Name string
+	// Owner is the workload itself, for plan.Options. Generate does not read it.
+	Owner ownership.Owner
+	// Labels and Annotations are the workload's own. See [Inherit].
+	Labels, Annotations map[string]string
+
+	// Selector selects exactly the workload's pods.
+	Selector *metav1.LabelSelector
+	// PodLabels and PodAnnotations are those of the pod template.
+	PodLabels, PodAnnotations map[string]string
+	// Containers are those that can serve traffic.
+	Containers []Container
+
+	// StatefulSet is set for one of those.
+	StatefulSet *StatefulSet
+	// Controlled is true if the workload has a controller of any kind.
+	Controlled bool
+	// Skip, if set, is why Generate makes no Services. Clear it to overrule that.
+	Skip SkipReason
+}
+
+// Container is a container and the ports that it declares.
+type Container struct {
+	Name  string
+	Ports []corev1.ContainerPort
+	// Sidecar is true for an init container that keeps running.
+	Sidecar bool
+}
+
+// StatefulSet is what a workload with numbered pods has besides.
+type StatefulSet struct {
+	// ServiceName names the headless Service that gives the pods their DNS names.
+	ServiceName string
+	// Replicas pods are numbered from FirstOrdinal.
+	Replicas, FirstOrdinal int32
+}
+
+// SkipReason says why a workload gets no Services.
+type SkipReason string
+
+// The reasons that [FromObject] gives.
+const (
+	SkipTerminating SkipReason = "it is being deleted"
+	// SkipRunByWorkload is for a Pod, ReplicaSet or ReplicationController that has
+	// a controller, and for anything controlled by a built-in workload.
+	SkipRunByWorkload SkipReason = "it is run by another workload"
+	// SkipJob is for a Job or CronJob, unless [Options].IncludeJobs is set.
+	SkipJob SkipReason = "it runs to completion"
+)
+
+// SkipError is what [Generate] returns for a skipped workload. It is an error,
+// and not an empty set, so that it cannot cause a prune. Leave the workload's
+// Services as they are.
+type SkipError struct {
+	Reason SkipReason
+}
+
+func (e *SkipError) Error() string { return "workload skipped: " + string(e.Reason) }
