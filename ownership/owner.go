@@ -3,6 +3,7 @@ package ownership
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -65,15 +66,15 @@ func OwnersOf(service metav1.Object, kind schema.GroupKind) []Owner {
 		return nil
 	}
 	var owners []Owner
-	seen := map[string]bool{}
 	for _, m := range readMarkers(service).valid {
 		if m.owner.GVK.GroupKind() == kind {
-			owners, seen[m.owner.Name] = append(owners, m.owner), true
+			owners = append(owners, m.owner)
 		}
 	}
 	for _, ref := range service.GetOwnerReferences() {
-		if owner := ownerIn(ref, service.GetNamespace()); owner.GVK.GroupKind() == kind && !seen[owner.Name] {
-			owners, seen[owner.Name] = append(owners, owner), true
+		isKnown := slices.ContainsFunc(owners, func(o Owner) bool { return o.isNamedBy(ref, service.GetNamespace()) })
+		if owner := ownerIn(ref, service.GetNamespace()); owner.GVK.GroupKind() == kind && !isKnown {
+			owners = append(owners, owner)
 		}
 	}
 	return owners

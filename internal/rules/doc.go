@@ -1,6 +1,6 @@
 // Package rules states, once, how kube-apiserver treats a Service: what it
 // defaults, what it refuses and what it freezes. Cases recorded from a real
-// server, in testdata, and the conformance module hold it to that.
+// server, in internal/fixture, and the conformance module hold it to that.
 //
 // Functions here take no nil Service, and those that edit one say so.
 package rules

@@ -1,0 +1,55 @@
+package ownership_test
+
+import (
+	"fmt"
+	"log"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/svckit/svckit/ownership"
+)
+
+func ExampleClaim() {
+	owner, err := ownership.For(&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", UID: "0b7e"}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	claim, err := ownership.NewClaim(owner, ownership.Policy{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	svc := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}}
+	_, err = claim.Judge(svc)
+	fmt.Println(err)
+
+	if svc, err = claim.Stamp(svc); err != nil {
+		log.Fatal(err)
+	}
+	judgement, _ := claim.Judge(svc)
+	selector, _ := claim.Selector()
+	fmt.Println(judgement.Verdict, selector)
+	fmt.Println(claim.Release(svc).Labels)
+	// Output:
+	// the Service exists without our claim, and adoption is off
+	// Ours svckit/owner=9531dd35278a9f3eaaccfd74
+	// map[]
+}
+
+// No owner reference can cross a namespace, but a watch handler still finds the owner.
+func ExampleOwnersOf() {
+	gvk := schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Gateway"}
+	gateway := ownership.ForKind(&metav1.ObjectMeta{Namespace: "control", Name: "main", UID: "7c1d"}, gvk)
+	claim, err := ownership.NewClaim(gateway, ownership.Policy{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	svc, err := claim.Stamp(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "edge", Name: "proxy"}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(svc.OwnerReferences, ownership.OwnersOf(svc, gvk.GroupKind()))
+	// Output: [] [Gateway.example.com control/main]
+}

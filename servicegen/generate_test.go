@@ -1,0 +1,269 @@
+package servicegen_test
+
+import (
+	"math"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/svckit/svckit/internal/fixture"
+	"github.com/svckit/svckit/internal/rules"
+	"github.com/svckit/svckit/servicegen"
+)
+
+type (
+	templates = []servicegen.Template
+	ports     = []servicegen.Ports
+	keys      = map[string]string
+)
+
+const tcp, udp = corev1.ProtocolTCP, corev1.ProtocolUDP
+
+func spec(fields string) corev1.ServiceSpec {
+	return fixture.YAML[corev1.ServiceSpec]("{" + fields + "}")
+}
+
+// workload reads shop/web, a standard Deployment unless fields replace parts of
+// its spec or pod spec. With a serviceName or replicas it is a StatefulSet.
+func workload(fields string) servicegen.Workload {
+	obj := object("apps/v1", "Deployment", "", standard)
+	workloadSpec := obj.Object["spec"].(map[string]any)
+	for name, value := range fixture.YAML[map[string]any]("{" + fields + "}") {
+		switch name {
+		case "containers", "initContainers":
+			workloadSpec["template"].(map[string]any)["spec"].(map[string]any)[name] = value
+		case "serviceName", "replicas":
+			obj.SetKind("StatefulSet")
+			fallthrough
+		default:
+			workloadSpec[name] = value
+		}
+	}
+	return fixture.Must(servicegen.FromObject(obj))
+}
+
+func requireServices(t *testing.T, want, got []*corev1.Service) {
+	t.Helper()
+	require.Len(t, got, len(want))
+	for i := range want {
+		require.Empty(t, cmp.Diff(rules.Defaulted(want[i]), rules.Defaulted(got[i])))
+	}
+}
+
+func TestGenerate(t *testing.T) {
+	const twoContainers = "containers: [{name: app, ports: [{name: http, containerPort: 80}]}, {name: agent, ports: [{name: metrics, containerPort: 9090}]}]"
+	for _, c := range []struct {
+		name, workload string
+		templates      templates
+		want           []string
+	}{
+		{name: "no ports give an empty set", workload: "containers: [{name: app}]"},
+		{name: "an empty list gives an empty set", templates: templates{}},
+		{name: "a StatefulSet gets its headless Service", workload: "serviceName: peers", want: []string{"peers: clusterIP: None"}},
+		{name: "a StatefulSet without ports gets it too", workload: "serviceName: peers, containers: []", want: []string{"peers: clusterIP: None, ports: null"}},
+		{name: "a StatefulSet that names none gets the usual Service", workload: "replicas: 1", want: []string{"web"}},
+		{name: "a sidecar serves traffic, and another init container does not",
+			workload: "initContainers: [{name: setup, ports: [{containerPort: 1}]}, {name: proxy, restartPolicy: Always, ports: [{containerPort: 2}]}]",
+			want:     []string{"web: ports: [{name: http, port: 80}, {name: port-2, port: 2}]"}},
+		{name: "duplicates are merged, and keep a name", workload: "containers: [{ports: [{containerPort: 80}]}, {ports: [{name: http, containerPort: 80, protocol: TCP}]}]", want: []string{"web"}},
+		{name: "TCP and UDP on one number are both kept", workload: "containers: [{ports: [{containerPort: 53}, {containerPort: 53, protocol: UDP}]}]",
+			want: []string{"web: ports: [{name: port-53, port: 53}, {name: port-53-udp, port: 53, protocol: UDP}]"}},
+		{name: "a lone port has the name that it keeps among others", workload: "containers: [{ports: [{containerPort: 53}]}]", want: []string{"web: ports: [{name: port-53, port: 53}]"}},
+		{name: "the later of two clashing names is replaced", workload: "containers: [{ports: [{name: http, containerPort: 80}]}, {ports: [{name: http, containerPort: 81}]}]",
+			want: []string{"web: ports: [{name: http, port: 80}, {name: port-81, port: 81}]"}},
+		{name: "a port cannot take another's generated name", workload: "containers: [{ports: [{name: port-2, containerPort: 1}, {containerPort: 2}]}]",
+			want: []string{"web: ports: [{name: port-1, port: 1}, {name: port-2, port: 2}]"}},
+		{name: "an expression with one value is an equality", workload: "selector: {matchExpressions: [{key: app, operator: In, values: [web]}]}", want: []string{"web"}},
+		{name: "an expression that the labels imply is dropped", workload: "selector: {matchLabels: {app: web}, matchExpressions: [{key: app, operator: NotIn, values: [db]}, {key: app, operator: Exists}]}", want: []string{"web"}},
+		{name: "every type, in the caller's order",
+			templates: templates{
+				{Suffix: "-lb", Spec: spec("type: LoadBalancer, externalTrafficPolicy: Local")},
+				{Name: "node", Spec: spec("type: NodePort"), Labels: keys{"a": "b"}, Annotations: keys{"c": "d"}},
+				{Name: "peers", Spec: spec("clusterIP: None"), Ports: ports{{}}},
+				{Name: "alias", Namespace: "edge", Spec: spec("type: ExternalName, externalName: db.example.com")},
+				{Name: "manual", NoSelector: true},
+			},
+			want: []string{
+				"web-lb: type: LoadBalancer, externalTrafficPolicy: Local", "node: type: NodePort, labels: {a: b}, annotations: {c: d}", "peers: clusterIP: None, ports: null",
+				"edge/alias: type: ExternalName, externalName: db.example.com, ports: null, selector: null", "manual: selector: null",
+			}},
+		{name: "own and extended selectors", templates: templates{{Suffix: "-rw", ExtraSelector: keys{"role": "primary"}}, {Spec: spec("selector: {version: v1}")}},
+			want: []string{"web-rw: selector: {app: web, role: primary}", "web: selector: {version: v1}"}},
+		{name: "an own selector makes up for one that cannot be derived", workload: "selector: {matchExpressions: [{key: app, operator: Exists}]}",
+			templates: templates{{Spec: spec("selector: {app: web}")}}, want: []string{"web"}},
+		{name: "ports of one container", workload: twoContainers, templates: templates{{Ports: ports{servicegen.ContainerPorts("app")}}}, want: []string{"web"}},
+		{name: "ports by name", workload: twoContainers, templates: templates{{Ports: ports{servicegen.NamedPorts("metrics")}}}, want: []string{"web: ports: [{name: metrics, port: 9090}]"}},
+		{name: "a lone listed port stays as it is", templates: templates{{Spec: spec("ports: [{port: 8050}]")}}, want: []string{"web: ports: [{port: 8050}]"}},
+		{name: "a long port name stays whole", templates: templates{{Spec: spec("ports: [{name: collector-ingest-grpc, port: 1, targetPort: http}]")}},
+			want: []string{"web: ports: [{name: collector-ingest-grpc, port: 1, targetPort: http}]"}},
+		{name: "listed ports win a name", templates: templates{{Spec: spec("ports: [{name: http, port: 8080}]"), Ports: ports{servicegen.ContainerPorts()}}},
+			want: []string{"web: ports: [{name: http, port: 8080}, {name: port-80, port: 80}]"}},
+		{name: "numbers and a range", templates: templates{{Ports: ports{servicegen.PortNumbers(tcp, 9, 9), servicegen.PortRange(udp, 65534, 65535)}}},
+			want: []string{"web: ports: [{name: port-9, port: 9}, {name: port-65534-udp, port: 65534, protocol: UDP}, {name: port-65535-udp, port: 65535, protocol: UDP}]"}},
+		{name: "a range of pinned nodePorts", templates: templates{{Spec: spec("type: NodePort"), Ports: ports{servicegen.NodePortRange(tcp, 30001, 30001)}}},
+			want: []string{"web: type: NodePort, ports: [{name: port-30001, port: 30001, nodePort: 30001}]"}},
+		{name: "one Service for each pod", workload: "replicas: 2, ordinals: {start: 5}", templates: templates{{PerPod: true, Suffix: "-ext"}},
+			want: []string{"web-5-ext: selector: {app: web, statefulset.kubernetes.io/pod-name: web-5}", "web-6-ext: selector: {app: web, statefulset.kubernetes.io/pod-name: web-6}"}},
+		{name: "no pods, no Services for them", workload: "replicas: 0", templates: templates{{PerPod: true}}},
+		{name: "a derived name is made to fit", templates: templates{{Suffix: ".v2"}}, want: []string{servicegen.Name("web.v2")}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			got, err := servicegen.Generate(workload(c.workload), servicegen.Options{Services: c.templates})
+			require.NoError(t, err)
+			requireServices(t, fixture.Services(c.want...), got)
+		})
+	}
+}
+
+func TestGenerateReachesEverySpecField(t *testing.T) {
+	for f, edit := range fixture.SpecEdits() {
+		t.Run(string(f), func(t *testing.T) {
+			want := fixture.Web(edit.To)
+			got, err := servicegen.Generate(servicegen.Workload{Namespace: "shop", Name: "web"}, servicegen.Options{Services: templates{{Spec: want.Spec}}})
+			require.NoError(t, err)
+			requireServices(t, []*corev1.Service{want}, got)
+		})
+	}
+}
+
+func TestGenerateRefuses(t *testing.T) {
+	const first = "Services[0]"
+	nodePort := spec("type: NodePort, ports: [{port: 80, nodePort: 30001}]")
+	for _, c := range []struct {
+		name, workload string
+		templates      templates
+		want           []string
+	}{
+		{"no selector", "selector: null", nil, []string{"spec.selector"}},
+		{"an empty selector", "selector: {}", nil, []string{"spec.selector"}},
+		{"an expression that would widen the selector", "selector: {matchLabels: {app: web}, matchExpressions: [{key: canary, operator: DoesNotExist}]}", nil, []string{"spec.selector.matchExpressions[0]"}},
+		{"an expression with two values", "selector: {matchExpressions: [{key: app, operator: In, values: [web, db]}]}", nil, []string{"spec.selector.matchExpressions[0]"}},
+		{"a workload that does not select its pods", "selector: {matchLabels: {app: db}}", nil, []string{"spec.selector[app]"}},
+		{"an invalid serviceName", "serviceName: a.b", nil, []string{"spec.serviceName"}},
+		{"a selector that cannot match the pod template", "", templates{{Spec: spec("selector: {hash: abc}")}}, []string{first + ".spec.selector[hash]"}},
+		{"an extension that contradicts the selector", "", templates{{ExtraSelector: keys{"app": "db"}}}, []string{first + ".spec.selector[app]"}},
+		{"a selector and NoSelector", "", templates{{NoSelector: true, ExtraSelector: keys{"a": "b"}}}, []string{first + ".spec.selector"}},
+		{"a derived selector in another namespace", "", templates{{Namespace: "edge"}}, []string{first + ".spec.selector"}},
+		{"an exact name is never mended", "", templates{{Name: "Web"}}, []string{first + ".metadata.name"}},
+		{"a name and a suffix", "", templates{{Name: "a", Suffix: "-b"}}, []string{first + ".Suffix"}},
+		{"per pod without a StatefulSet", "", templates{{PerPod: true}}, []string{first + ".PerPod"}},
+		{"an unknown container and port", "", templates{{Ports: ports{servicegen.ContainerPorts("x"), servicegen.NamedPorts("x")}}}, []string{first + ".Ports[0]", first + ".Ports[1]"}},
+		{"a target that no container has", "", templates{{Spec: spec("ports: [{port: 1, targetPort: grpc}]")}}, []string{first + ".spec.ports[0].targetPort"}},
+		{"a target of 16 characters", "", templates{{NoSelector: true, Spec: spec("ports: [{port: 1, targetPort: abcdefghijklmnop}]")}}, []string{first + ".spec.ports[0].targetPort"}},
+		{"falling and zero ranges", "", templates{{Ports: ports{servicegen.PortRange(tcp, 2, 1), servicegen.PortRange(tcp, 0, 0)}}}, []string{first + ".Ports[0]", first + ".Ports[1]"}},
+		{"explicitly no ports on a ClusterIP", "", templates{{Ports: ports{{}}}}, []string{first + ".spec.ports"}},
+		{"a nodePort on an ExternalName", "", templates{{Spec: spec("type: ExternalName, externalName: a, ports: [{port: 1, nodePort: 30001}]")}}, []string{first + ".spec.ports[0].nodePort"}},
+		{"one name twice", "", templates{{}, {Name: "web"}}, []string{"Services[1].metadata.name"}},
+		{"one pin twice", "", templates{{Spec: nodePort}, {Name: "b", Spec: nodePort}}, []string{"Services[1].spec.ports[0].nodePort"}},
+		{"problems of several Services, under the caller's path", "", templates{{Name: "A"}, {Spec: spec("type: X"), Path: field.NewPath("spec", "http")}},
+			[]string{first + ".metadata.name", "spec.http.spec.type"}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			got, err := servicegen.Generate(workload(c.workload), servicegen.Options{Services: c.templates})
+			assert.Nil(t, got)
+			assert.Equal(t, c.want, fixture.InvalidPaths(err), "%v", err)
+		})
+	}
+}
+
+func TestARunawaySetIsRefusedBeforeItIsBuilt(t *testing.T) {
+	for name, c := range map[string]struct {
+		workload string
+		template servicegen.Template
+		want     string
+	}{
+		"ports":    {"", servicegen.Template{Ports: ports{servicegen.PortRange(tcp, math.MinInt32, math.MaxInt32)}}, "a Service may have 20000"},
+		"Services": {"replicas: 2000000000", servicegen.Template{PerPod: true}, "it may have 10000"},
+		"both":     {"replicas: 10000", servicegen.Template{PerPod: true, Ports: ports{servicegen.PortRange(tcp, 1, 20000)}}, "it may have 1000000"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := workload(c.workload)
+			var err error
+			allocations := testing.AllocsPerRun(1, func() { _, err = servicegen.Generate(w, servicegen.Options{Services: templates{c.template}}) })
+			assert.ErrorContains(t, err, c.want)
+			assert.Less(t, allocations, 30.0)
+		})
+	}
+}
+
+func TestInherit(t *testing.T) {
+	w := workload("")
+	w.Labels = keys{"team": "a", "tier": "x", "argocd.argoproj.io/instance": "prod", "app.kubernetes.io/instance": "prod", "kustomize.toolkit.fluxcd.io/name": "k"}
+	w.Annotations = keys{"note": "n", corev1.LastAppliedConfigAnnotation: "{}", "meta.helm.sh/release-name": "r", "svckit/claim": "forged"}
+	for name, c := range map[string]struct {
+		inherit servicegen.Inherit
+		want    string
+	}{
+		"nothing by default":    {servicegen.Inherit{}, "labels: {tier: own}"},
+		"all but tracking keys": {servicegen.Inherit{Labels: true, Annotations: true}, "labels: {team: a, tier: own}, annotations: {note: 'n'}"},
+		"the caller's own filter": {servicegen.Inherit{Annotations: true, Except: func(key string) bool { return key != "meta.helm.sh/release-name" && key != "svckit/claim" }},
+			"labels: {tier: own}, annotations: {meta.helm.sh/release-name: r}"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			got := fixture.Must(servicegen.Generate(w, servicegen.Options{Inherit: c.inherit, Services: templates{{Labels: keys{"tier": "own"}}}}))
+			requireServices(t, fixture.Services("web: "+c.want), got)
+		})
+	}
+}
+
+func TestPure(t *testing.T) {
+	t.Run("FromObject", func(t *testing.T) {
+		for _, input := range []func() metav1.Object{
+			func() metav1.Object { return nil },
+			func() metav1.Object { return (*appsv1.Deployment)(nil) },
+			func() metav1.Object { return &corev1.ReplicationController{} },
+			func() metav1.Object { return object("batch/v1", "Job", "labels: {a: b}", "{"+podTemplate+"}") },
+			func() metav1.Object {
+				return &appsv1.Deployment{ObjectMeta: fixture.Web("labels: {a: b}, annotations: {c: d}").ObjectMeta, Spec: fixture.YAML[appsv1.DeploymentSpec](standard)}
+			},
+		} {
+			assert.NoError(t, fixture.Impurity(input, func(obj metav1.Object) []any {
+				w, err := servicegen.FromObject(obj)
+				_, customErr := servicegen.FromCustomResource(obj, fixture.Owner("").GVK)
+				return []any{w, err, customErr}
+			}))
+		}
+	})
+	t.Run("Generate", func(t *testing.T) {
+		type in struct {
+			w    servicegen.Workload
+			opts servicegen.Options
+		}
+		for _, input := range []func() in{
+			func() in { return in{} },
+			func() in {
+				return in{workload("replicas: 2"), servicegen.Options{Services: templates{
+					{PerPod: true, Labels: keys{"a": "b"}, ExtraSelector: keys{"c": "d"}},
+					{Annotations: keys{"a": "b"}, Spec: spec("selector: {app: web}, externalIPs: [192.0.2.1], ports: [{port: 1, appProtocol: x}, {port: 2}]")},
+				}}}
+			},
+		} {
+			assert.NoError(t, fixture.Impurity(input, func(in in) []any {
+				services, err := servicegen.Generate(in.w, in.opts)
+				return []any{services, err}
+			}))
+		}
+	})
+	t.Run("Validate and ApplyOverride", func(t *testing.T) {
+		for _, input := range []func() [2]*corev1.Service{
+			func() [2]*corev1.Service { return [2]*corev1.Service{nil, {}} },
+			func() [2]*corev1.Service {
+				return [2]*corev1.Service{fixture.Web("labels: {'a a': b, 'c c': d, 'e e': f}, externalIPs: [x], clusterIP: a, clusterIPs: [b]"), {}}
+			},
+			func() [2]*corev1.Service {
+				return [2]*corev1.Service{fixture.Web("labels: {a: b}, ports: [{port: 80, appProtocol: x}]"), fixture.Web("labels: {c: d}, ports: [{port: 80}, {port: 81, appProtocol: z}]")}
+			},
+		} {
+			assert.NoError(t, fixture.Impurity(input, func(in [2]*corev1.Service) []any {
+				svc, err := servicegen.ApplyOverride(in[0], servicegen.Override{Labels: in[1].Labels, Spec: in[1].Spec}, servicegen.OverrideOptions{})
+				return []any{svc, err, servicegen.Validate(in[0], servicegen.ValidateOptions{})}
+			}))
+		}
+	})
+}

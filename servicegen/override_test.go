@@ -1,0 +1,93 @@
+package servicegen_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/svckit/svckit/internal/fixture"
+	"github.com/svckit/svckit/servicegen"
+	"github.com/svckit/svckit/servicegen/plan"
+)
+
+func TestApplyOverride(t *testing.T) {
+	type (
+		override = servicegen.Override
+		options  = servicegen.OverrideOptions
+		fields   = []servicegen.Field
+	)
+	byName, patch := options{Ports: servicegen.PortsByName}, func(text string) override { return override{Patch: []byte(text)} }
+	const dns = "ports: [{name: t, port: 53}, {name: u, port: 53, protocol: UDP}]"
+	for _, c := range []struct {
+		name, base string
+		override   override
+		opts       options
+		want       string
+		refused    []string
+	}{
+		{name: "nothing changes nothing", base: "labels: {a: b}", want: "labels: {a: b}"},
+		{name: "keys are layered", base: "labels: {a: b, c: d}", override: override{Labels: keys{"a": "x"}, Annotations: keys{"e": "f"}}, want: "labels: {a: x, c: d}, annotations: {e: f}"},
+		{name: "a selector is replaced whole", override: override{Spec: spec("selector: {role: x}")}, want: "selector: {role: x}"},
+		{name: "a headless Service can become a LoadBalancer", base: "clusterIP: None", override: override{Spec: spec("type: LoadBalancer")}, want: "type: LoadBalancer"},
+		{name: "what the new type forbids is dropped",
+			base:     "type: LoadBalancer, loadBalancerSourceRanges: [192.0.2.0/24], externalTrafficPolicy: Local, ports: [{name: http, port: 80, nodePort: 30001}]",
+			override: override{Spec: spec("type: ClusterIP")}},
+		{name: "the user's own mistake is not dropped", override: override{Spec: spec("loadBalancerClass: a")}, refused: []string{"spec.loadBalancerClass"}},
+
+		{name: "by number, a port inherits what it leaves unset", base: "ports: [{name: http, port: 80, targetPort: web}]",
+			override: override{Spec: spec("type: NodePort, ports: [{port: 80, nodePort: 30001}]")}, want: "type: NodePort, ports: [{name: http, port: 80, targetPort: web, nodePort: 30001}]"},
+		{name: "by number, a UDP twin is added", base: "ports: [{name: t, port: 53}]", override: override{Spec: spec("ports: [{name: u, port: 53, protocol: UDP}]")}, want: dns},
+		{name: "by number, one twin is edited", base: dns, override: override{Spec: spec("ports: [{port: 53, protocol: UDP, targetPort: 5353}]")},
+			want: "ports: [{name: t, port: 53}, {name: u, port: 53, protocol: UDP, targetPort: 5353}]"},
+		{name: "by number, a generated port yields its name", override: override{Spec: spec("ports: [{name: http, port: 81}]")}, want: "ports: [{name: port-80, port: 80}, {name: http, port: 81}]"},
+		{name: "by name, a renumbered port keeps its target", opts: byName, override: override{Spec: spec("ports: [{name: http, port: 81}]")}, want: "ports: [{name: http, port: 81, targetPort: 80}]"},
+		{name: "by name, a port of the same number is replaced", opts: byName, override: override{Spec: spec("ports: [{name: web, port: 80}]")}, want: "ports: [{name: web, port: 80}]"},
+		{name: "by name, a renumbered port displaces another", base: "ports: [{name: a, port: 1}, {name: b, port: 2}]", opts: byName,
+			override: override{Spec: spec("ports: [{name: a, port: 2}]")}, want: "ports: [{name: a, port: 2, targetPort: 1}]"},
+		{name: "by name, twins survive", base: "ports: [{name: t, port: 53}]", opts: byName, override: override{Spec: spec("ports: [{name: u, port: 53, protocol: UDP}]")}, want: dns},
+		{name: "replace drops the generated ports", opts: options{Ports: servicegen.ReplacePorts}, override: override{Spec: spec(dns)}, want: dns},
+		{name: "one port twice is the user's mistake", override: override{Spec: spec("ports: [{name: a, port: 80}, {name: b, port: 80}]")}, refused: []string{"spec.ports[1]"}},
+
+		{name: "a rejected field is named under the caller's path", opts: options{Reject: fields{plan.Selector, plan.Type}, Path: field.NewPath("spec", "service")},
+			override: override{Spec: spec("type: NodePort, selector: {app: x}")}, refused: []string{"spec.service.spec.selector[app]", "spec.service.spec.type"}},
+		{name: "repeating a rejected field is no change", opts: options{Reject: fields{plan.Selector, plan.Type, plan.Ports}}, override: override{Spec: spec("type: ClusterIP, selector: {app: web}, ports: [{port: 80}]")}},
+		{name: "an ignored field stays", opts: options{Ignore: fields{plan.Selector, plan.Type}}, override: override{Spec: spec("type: NodePort, selector: {x: z}")}},
+		{name: "one key can be locked", base: "labels: {a: b}", opts: options{Ignore: fields{plan.Key(plan.Labels, "a")}}, override: override{Labels: keys{"a": "x", "c": "d"}}, want: "labels: {a: b, c: d}"},
+		{name: "a locked clusterIP stays headless", base: "clusterIP: None", opts: options{Ignore: fields{plan.ClusterIP}}, override: override{Spec: spec("type: NodePort")}, refused: []string{"spec.clusterIPs[0]"}},
+		{name: "bookkeeping cannot be forged", override: override{Labels: keys{"svckit/owner": "x"}, Patch: []byte(`{"metadata":{"annotations":{"svckit/claim":"x"}}}`)}},
+		{name: "a misspelt lock is the author's mistake", opts: options{Reject: fields{"spec.selectors"}, Ports: "x"}, refused: []string{"Reject[0]", "Ports"}},
+
+		{name: "a patch can unset", base: "labels: {a: b}, publishNotReadyAddresses: true", override: patch(`{"metadata":{"labels":{"a":null}},"spec":{"publishNotReadyAddresses":false}}`)},
+		{name: "a patch keeps twins", override: patch(`{"spec":{"ports":[{"name":"t","port":53},{"name":"u","port":53,"protocol":"UDP"}]}}`), want: dns},
+		{name: "a patch meets the locks", opts: options{Reject: fields{plan.Selector}}, override: patch(`{"spec":{"selector":null}}`), refused: []string{"spec.selector[app]"}},
+		{name: "a patch cannot move the Service", override: patch(`{"metadata":{"namespace":"kube-system","finalizers":["a/b"]},"status":{"conditions":[{}]}}`),
+			refused: []string{"metadata.namespace", "metadata.finalizers", "status"}},
+		{name: "a patch with mistakes", override: patch(`{"spec":{"ports":[{"port":"80"}],"tpye":"NodePort"}}`), refused: []string{"spec.ports[0].port", "spec.tpye"}},
+		{name: "a patch that is no object", opts: options{Path: field.NewPath("patch")}, override: patch(`[]`), refused: []string{"patch"}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			got, err := servicegen.ApplyOverride(fixture.Web(c.base), c.override, c.opts)
+			require.Equal(t, c.refused, fixture.InvalidPaths(err), "%v", err)
+			if c.refused != nil {
+				assert.Nil(t, got)
+				return
+			}
+			requireServices(t, fixture.Services("web: "+c.want), []*corev1.Service{got})
+		})
+	}
+}
+
+func TestEverySpecFieldCanBeOverriddenOrLocked(t *testing.T) {
+	for f, edit := range fixture.SpecEdits() {
+		t.Run(string(f), func(t *testing.T) {
+			base, want := fixture.Web(edit.From), fixture.Web(edit.To)
+			got := fixture.Must(servicegen.ApplyOverride(base, servicegen.Override{Spec: want.Spec}, servicegen.OverrideOptions{Ports: servicegen.ReplacePorts}))
+			requireServices(t, []*corev1.Service{want}, []*corev1.Service{got})
+			_, err := servicegen.ApplyOverride(base, servicegen.Override{Spec: want.Spec}, servicegen.OverrideOptions{Reject: []servicegen.Field{f}})
+			assert.ErrorContains(t, err, string(f))
+		})
+	}
+}
