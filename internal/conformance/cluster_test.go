@@ -191,3 +191,13 @@ func (c *cluster) twin() *servicetest.Server {
 	}
 	return servicetest.NewServer(opts)
 }
+
+// add creates objects that are deleted after the test.
+func (c *cluster) add(t testing.TB, objects ...client.Object) {
+	t.Helper()
+	for _, obj := range objects {
+		require.NoError(t, c.client.Create(t.Context(), obj))
+		key := obj.DeepCopyObject().(client.Object)
+		t.Cleanup(func() { require.NoError(t, client.IgnoreNotFound(c.client.Delete(context.Background(), key))) })
+	}
+}

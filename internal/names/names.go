@@ -4,6 +4,7 @@ package names
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"strconv"
 	"strings"
@@ -19,13 +20,23 @@ const (
 // Hash returns the first n hex digits, at most 64, of the SHA-256 of the parts.
 // Each part is preceded by its length, so no two lists share an encoding.
 func Hash(n int, parts ...string) string {
+	digest := sum(parts)
+	return hex.EncodeToString(digest[:])[:n]
+}
+
+// Sum returns the first 16 digits of [Hash] as a number.
+func Sum(parts ...string) uint64 {
+	digest := sum(parts)
+	return binary.BigEndian.Uint64(digest[:])
+}
+
+func sum(parts []string) [sha256.Size]byte {
 	encoded := make([]byte, 0, 256)
 	for _, part := range parts {
 		encoded = strconv.AppendInt(encoded, int64(len(part)), 10)
 		encoded = append(append(encoded, ':'), part...)
 	}
-	sum := sha256.Sum256(encoded)
-	return hex.EncodeToString(sum[:])[:n]
+	return sha256.Sum256(encoded)
 }
 
 // Fit returns name if every supported server takes it for a Service, and its

@@ -102,3 +102,10 @@ func defaultFamilyPolicy(s *Spec) corev1.IPFamilyPolicy {
 	}
 	return corev1.IPFamilyPolicySingleStack
 }
+
+// OutgrowsFamilyPolicy reports whether old's policy must not be carried over to s.
+// RequireDualStack is the default for a headless Service without a selector even
+// on a single-stack cluster, which refuses it for any other Service.
+func OutgrowsFamilyPolicy(s, old *Spec) bool {
+	return IsFreeOfCluster(old) && !IsFreeOfCluster(s) && FamilyPolicy(old) == corev1.IPFamilyPolicyRequireDualStack
+}

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
@@ -149,6 +150,20 @@ func (v Server) validateMetadata(svc *corev1.Service, path *field.Path) field.Er
 	if hasMode && hasHints && mode != hints {
 		errs = append(errs, field.Invalid(path.Child("annotations").Key(corev1.AnnotationTopologyMode), mode,
 			"must equal "+corev1.DeprecatedAnnotationTopologyAwareHints+" when both are set"))
+	}
+	return errs
+}
+
+// ValidateKey checks that some supported server could hold a Service with this
+// namespace and name.
+func ValidateKey(key types.NamespacedName, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	for _, part := range [...]struct{ name, value string }{{"namespace", key.Namespace}, {"name", key.Name}} {
+		if part.value == "" {
+			errs = append(errs, field.Required(path.Child(part.name), ""))
+		} else if problems := validation.IsDNS1123Label(part.value); len(problems) > 0 {
+			errs = append(errs, Invalid(path.Child(part.name), part.value, problems)...)
+		}
 	}
 	return errs
 }

@@ -156,7 +156,7 @@ func (r *runner) writeStatus(ctx context.Context, step plan.Step) (*corev1.Servi
 	if written := r.written[step.Key]; written != nil {
 		status := merged.Status
 		live, merged = written, written.DeepCopy()
-		merged.Status.LoadBalancer = status.LoadBalancer
+		merged.Status = status
 	}
 	return applier.UpdateStatus(ctx, live.DeepCopy(), merged)
 }

@@ -159,7 +159,7 @@ func (p *planner) planDesired(e *entry, desired *corev1.Service) error {
 
 func (p *planner) planCreate(step *Step, desired *corev1.Service) error {
 	if desired.Namespace == "" || desired.Name == "" {
-		return rules.AsError(validateKey(desired))
+		return rules.AsError(rules.ValidateKey(step.Key, field.NewPath("metadata")))
 	}
 	merged, err := p.merger.merge(desired, nil)
 	step.Action, step.Reason, step.Service, step.Changes = Create, "does not exist", merged.Service, merged.Changes

@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/rules"
@@ -55,7 +54,7 @@ func QueryFor(desired []*corev1.Service, opts Options) (Query, error) {
 	query := Query{List: p.pruneIn}
 	query.Selector, _ = p.claim.Selector()
 	for _, svc := range desired {
-		if len(validateKey(svc)) == 0 {
+		if len(rules.ValidateKey(rules.Key(svc), nil)) == 0 {
 			query.Get = append(query.Get, rules.Key(svc))
 		}
 	}
@@ -111,19 +110,6 @@ func validateSet(desired []*corev1.Service) field.ErrorList {
 		return field.ErrorList{field.Required(pathOf(i), "is nil")}
 	}
 	return rules.Clashes(desired, pathOf)
-}
-
-// validateKey checks that a Service can be asked for by its namespace and name.
-func validateKey(svc *corev1.Service) field.ErrorList {
-	var errs field.ErrorList
-	for _, part := range [...]struct{ name, value string }{{"namespace", svc.Namespace}, {"name", svc.Name}} {
-		if part.value == "" {
-			errs = append(errs, field.Required(field.NewPath("metadata", part.name), ""))
-		} else if problems := validation.IsDNS1123Label(part.value); len(problems) > 0 {
-			errs = append(errs, rules.Invalid(field.NewPath("metadata", part.name), part.value, problems)...)
-		}
-	}
-	return errs
 }
 
 func pruneNamespaces(desired []*corev1.Service, opts Options) []string {

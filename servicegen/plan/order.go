@@ -137,7 +137,9 @@ func (s *scheduler) free(c contest) {
 	switch {
 	case holder.live.DeletionTimestamp != nil, holder.step.Action == Delete && len(holder.live.Finalizers) > 0:
 		*step, c.claimant.then = step.waiting(finalizerPoll, heldBy+", which is being deleted"), nil
-		s.leaving, s.stoppedClaimant = append(s.leaving, holder), true
+		if s.stoppedClaimant = true; holder.step.Action == Delete {
+			s.leaving = append(s.leaving, holder)
+		}
 	case holder.step.Action == Wait:
 		*step, c.claimant.then = step.waiting(holder.step.Wait, heldBy+", which is waiting too"), nil
 		s.stoppedClaimant = true

@@ -51,11 +51,10 @@ func (m *merger) overlay(desired, live *corev1.Service) *corev1.Service {
 
 // overlayKeys edits and returns entries.
 func (m *merger) overlayKeys(f Field, desired, entries map[string]string, earlier nameList) map[string]string {
-	ours := earlier.all
 	if m.Scope.kind == everythingScope {
-		ours = maps.Keys(entries)
+		maps.DeleteFunc(entries, func(key, _ string) bool { return m.managesKey(f, key) })
 	}
-	for key := range ours {
+	for key := range earlier.all {
 		if m.managesKey(f, key) {
 			delete(entries, key)
 		}
@@ -98,7 +97,8 @@ func (m *merger) keepAddresses(s, want, live *rules.Spec) {
 	s.ClusterIP, s.ClusterIPs = pins.ClusterIP, nil
 
 	families := rules.Families(&pins)
-	if want.IPFamilyPolicy == nil && m.Scope.manages(IPFamilyPolicy, "") && !policyStillFits(s, live, len(families)) {
+	tooNarrow := len(families) > 1 && rules.FamilyPolicy(s) == corev1.IPFamilyPolicySingleStack
+	if want.IPFamilyPolicy == nil && m.Scope.manages(IPFamilyPolicy, "") && (tooNarrow || rules.OutgrowsFamilyPolicy(s, live)) {
 		s.IPFamilyPolicy = nil
 	}
 	if s.IPFamilyPolicy == nil && live.IPFamilyPolicy != nil {
@@ -131,19 +131,6 @@ func (m *merger) keepAddresses(s, want, live *rules.Spec) {
 		ips = append(ips, ip)
 	}
 	rules.SetClusterIPs(s, ips)
-}
-
-// policyStillFits reports whether live's family policy can be kept for s.
-func policyStillFits(s, live *rules.Spec, families int) bool {
-	switch rules.FamilyPolicy(live) {
-	case corev1.IPFamilyPolicySingleStack:
-		return families < 2
-	case corev1.IPFamilyPolicyRequireDualStack:
-		// This is the default for a headless Service without a selector even on a
-		// single-stack cluster, which refuses it for any other Service.
-		return !rules.IsFreeOfCluster(live) || rules.IsFreeOfCluster(s)
-	}
-	return true
 }
 
 func addressOf(s *rules.Spec, family corev1.IPFamily) string {

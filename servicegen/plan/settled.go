@@ -16,6 +16,11 @@ func (m *merger) settled(desired, live *corev1.Service) bool {
 	if m.Scope.kind != standardScope || len(validateSameService(desired, live)) > 0 {
 		return false
 	}
+	// These are only checked, never merged.
+	isNew := func(finalizer string) bool { return !slices.Contains(live.Finalizers, finalizer) }
+	if desired.GenerateName != "" || slices.ContainsFunc(desired.Finalizers, isNew) {
+		return false
+	}
 	for _, ref := range desired.OwnerReferences {
 		if i := indexOfReference(live.OwnerReferences, ref); i < 0 || !sameReference(ref, live.OwnerReferences[i]) {
 			return false

@@ -1,0 +1,96 @@
+package apply_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/svckit/svckit/ownership"
+	"github.com/svckit/svckit/servicegen/apply"
+	"github.com/svckit/svckit/servicegen/plan"
+	"github.com/svckit/svckit/servicegen/servicetest"
+)
+
+func service(name string, port int32) *corev1.Service {
+	return &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name},
+		Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: port}}},
+	}
+}
+
+func shop() ownership.Owner {
+	return ownership.Owner{GVK: schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Shop"}, Namespace: "shop", Name: "main", UID: "7c1d"}
+}
+
+func ExampleReconcile() {
+	client := servicetest.NewServer(servicetest.Options{})
+	for _, desired := range [][]*corev1.Service{{service("web", 80)}, {service("store", 80)}} {
+		result, err := apply.Reconcile(context.Background(), client, desired, plan.Options{Owner: shop(), Prune: true})
+		if err != nil {
+			log.Fatal(err)
+		}
+		for _, outcome := range result.Outcomes {
+			fmt.Println(outcome.Event())
+		}
+	}
+	// Output:
+	// {Normal ServiceCreate create shop/web: does not exist}
+	// {Normal ServiceCreate create shop/store: does not exist}
+	// {Normal ServiceDelete delete shop/web: no longer desired}
+}
+
+// The three parts of Reconcile, with a filter between them.
+func ExampleRun() {
+	ctx, client := context.Background(), servicetest.NewServer(servicetest.Options{})
+	if err := client.Seed(service("web", 80)); err != nil {
+		log.Fatal(err)
+	}
+	desired := []*corev1.Service{service("web", 81), service("admin", 90)}
+
+	live, err := apply.Gather(ctx, client, desired, plan.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	p, err := plan.Compute(desired, live, plan.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	result, err := apply.Run(ctx, client, p.CreateOnly())
+	fmt.Println(client.Writes(), result.Outcomes[1].Stored.Spec.ClusterIP, err)
+	// Output: [create shop/admin] 10.96.1.2 <nil>
+}
+
+func ExampleTeardown() {
+	ctx, client := context.Background(), servicetest.NewServer(servicetest.Options{})
+	opts := plan.Options{Owner: shop()}
+	if _, err := apply.Reconcile(ctx, client, []*corev1.Service{service("web", 80)}, opts); err != nil {
+		log.Fatal(err)
+	}
+	result, err := apply.Teardown(ctx, client, opts)
+	fmt.Println(result.Outcomes, err)
+	// Output: [delete shop/web: no longer desired (applied)] <nil>
+}
+
+// A controller that never prunes or recreates needs neither list nor delete.
+func ExampleFuncs() {
+	server := servicetest.NewServer(servicetest.Options{})
+	client := apply.Funcs{GetFunc: server.Get, CreateFunc: server.Create, UpdateFunc: server.Update}
+	_, err := apply.Reconcile(context.Background(), client, []*corev1.Service{service("web", 80)}, plan.Options{})
+	fmt.Println(server.Requests(), err)
+	// Output: [get shop/web create shop/web] <nil>
+}
+
+func ExampleMergePatch() {
+	live := service("web", 80)
+	live.ResourceVersion, live.Labels = "7", map[string]string{"tier": "gold", "team": "a"}
+	merged := live.DeepCopy()
+	delete(merged.Labels, "tier")
+
+	patch, err := apply.MergePatch(live, merged)
+	fmt.Println(string(patch), err)
+	// Output: {"metadata":{"labels":{"tier":null},"resourceVersion":"7"}} <nil>
+}
