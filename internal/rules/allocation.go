@@ -51,10 +51,11 @@ func ClearAllocations(s *Spec) {
 		s.ClusterIP = ""
 	}
 	s.ClusterIPs, s.HealthCheckNodePort = nil, 0
-	clearNodePorts(s)
+	ClearNodePorts(s)
 }
 
-func clearNodePorts(s *Spec) {
+// ClearNodePorts edits s to have no nodePorts.
+func ClearNodePorts(s *Spec) {
 	for i := range s.Ports {
 		s.Ports[i].NodePort = 0
 	}
@@ -83,5 +84,5 @@ func DropLeftoverNodePorts(s, old *Spec) {
 			return
 		}
 	}
-	clearNodePorts(s)
+	ClearNodePorts(s)
 }

@@ -73,7 +73,7 @@ func ClearInapplicable(svc *corev1.Service) {
 		}
 	}
 	if !HasNodePorts(s) {
-		clearNodePorts(s)
+		ClearNodePorts(s)
 	}
 	if !IsLoadBalancer(s) {
 		delete(svc.Annotations, corev1.AnnotationLoadBalancerSourceRangesKey)

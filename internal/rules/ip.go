@@ -21,8 +21,14 @@ func ParseIP(text string) (netip.Addr, bool) {
 	return addr.Unmap(), true
 }
 
+// ParseCIDR is [ParseIP] for a range. Host bits are dropped.
+func ParseCIDR(text string) (netip.Prefix, bool) {
+	prefix, err := netip.ParsePrefix(trimLeadingZeros(text))
+	return prefix.Masked(), err == nil
+}
+
 func trimLeadingZeros(text string) string {
-	isSeparator := func(c byte) bool { return c == '.' || c == ':' }
+	isSeparator := func(c byte) bool { return c == '.' || c == ':' || c == '/' }
 	var trimmed strings.Builder
 	leading := true
 	for i := range len(text) {

@@ -29,3 +29,11 @@ func EventMessage(text string) string {
 	const limit = 1024
 	return Shorten(strings.Join(strings.FieldsFunc(text, unicode.IsControl), " "), limit)
 }
+
+// PrintableAt is [Printable] for one value of a map, and "" if there is none.
+func PrintableAt(entries map[string]string, key string) string {
+	if value, ok := entries[key]; ok {
+		return Printable(value)
+	}
+	return ""
+}

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,9 +16,6 @@ import (
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/servicegen/plan"
 )
-
-// cacheLag is how long a cache is given to show a Service that a create met.
-const cacheLag = time.Second
 
 // Run sends the writes of a plan, in order, and reads nothing.
 //
@@ -43,7 +39,7 @@ func Run(ctx context.Context, applier Applier, p plan.Plan) (Result, error) {
 
 		wait := step.Wait
 		if outcome.State == Hidden {
-			wait = cacheLag
+			wait = rules.NextPass
 		}
 		if wait > 0 && (result.RequeueAfter == 0 || wait < result.RequeueAfter) {
 			result.RequeueAfter = wait

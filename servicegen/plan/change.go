@@ -71,14 +71,7 @@ func diff(live, body *corev1.Service) []Change {
 func diffKeys(f Field, from, to map[string]string) []Change {
 	var changes []Change
 	for _, key := range rules.ChangedKeys(from, to) {
-		change := Change{Field: Key(f, key)}
-		if before, had := from[key]; had {
-			change.From = rules.Printable(before)
-		}
-		if after, has := to[key]; has {
-			change.To = rules.Printable(after)
-		}
-		changes = append(changes, change)
+		changes = append(changes, Change{Key(f, key), rules.PrintableAt(from, key), rules.PrintableAt(to, key)})
 	}
 	return changes
 }

@@ -17,13 +17,6 @@ import (
 	"github.com/svckit/svckit/ownership"
 )
 
-const (
-	// nextPass leaves a cache time to catch up with our own write.
-	nextPass = time.Second
-	// finalizerPoll is how often to look for the end of a deletion.
-	finalizerPoll = 5 * time.Second
-)
-
 // Compute plans the way from the live Services to the desired ones. live must
 // hold what [QueryFor] asks for, and may hold more.
 //
@@ -119,7 +112,7 @@ func (p *planner) planDesired(e *entry, desired *corev1.Service) error {
 	case e.live == nil:
 		return p.planCreate(step, desired)
 	case e.live.DeletionTimestamp != nil:
-		*step = step.waiting(finalizerPoll, "the Service is being deleted, and can be created once it is gone")
+		*step = step.waiting(rules.FinalizerPoll, "the Service is being deleted, and can be created once it is gone")
 		return nil
 	}
 
@@ -167,26 +160,24 @@ func (p *planner) planCreate(step *Step, desired *corev1.Service) error {
 }
 
 func (p *planner) planRecreate(e *entry, merged Merged, stamped *corev1.Service) error {
-	step, loses := &e.step, strings.Join(merged.Loses, "; ")
-	reason := "changing " + joinFields(merged.Frozen) + " needs a recreate"
-	if loses != "" {
-		reason += ", which loses " + loses
+	if err := p.Recreate.Check(merged); err != nil {
+		return err
+	}
+	step, reason := &e.step, "changing "+joinFields(merged.Frozen)+" needs a recreate"
+	if len(merged.Loses) > 0 {
+		reason += ", which loses " + strings.Join(merged.Loses, "; ")
 	}
 	switch {
-	case p.Recreate == RecreateNever:
-		return needsRecreate(e.live, merged.Frozen, "which is not allowed")
-	case p.Recreate == RecreateIfLossless && loses != "":
-		return needsRecreate(e.live, merged.Frozen, "which would lose "+loses)
 	case e.judgement.Verdict != ownership.Ours && sameMetadata(stamped, e.live):
 		return needsRecreate(e.live, merged.Frozen, "but without the owner's UID we cannot prove that the Service is ours")
 	case e.judgement.Verdict != ownership.Ours:
 		// Only an exact claim permits a delete, so the claim has to land first.
 		step.Action, step.Service, step.Changes = Update, stamped, diff(e.live, stamped)
 		step.Reason = takeoverReason(e.judgement.Verdict) + "changes " + summarize(step.Changes)
-		e.thenWait(nextPass, reason)
+		e.thenWait(rules.NextPass, reason)
 	case len(e.live.Finalizers) > 0:
 		step.Action, step.Reason = Delete, reason
-		e.thenWait(finalizerPoll, "the Service can be created once its finalizers have run")
+		e.thenWait(rules.FinalizerPoll, "the Service can be created once its finalizers have run")
 	default:
 		step.Action, step.Reason, step.Service, step.Changes = Recreate, reason, merged.Service, merged.Changes
 	}

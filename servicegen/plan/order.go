@@ -95,7 +95,7 @@ func (s *scheduler) schedule() []*entry {
 	}
 	for e, step := range s.evictions {
 		e.step = step
-		e.thenWait(nextPass, "its own changes follow in the next pass")
+		e.thenWait(rules.NextPass, "its own changes follow in the next pass")
 	}
 	return append(s.leaving, s.first...)
 }
@@ -136,7 +136,7 @@ func (s *scheduler) free(c contest) {
 	}
 	switch {
 	case holder.live.DeletionTimestamp != nil, holder.step.Action == Delete && len(holder.live.Finalizers) > 0:
-		*step, c.claimant.then = step.waiting(finalizerPoll, heldBy+", which is being deleted"), nil
+		*step, c.claimant.then = step.waiting(rules.FinalizerPoll, heldBy+", which is being deleted"), nil
 		if s.stoppedClaimant = true; holder.step.Action == Delete {
 			s.leaving = append(s.leaving, holder)
 		}

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -23,6 +24,20 @@ const (
 	// RecreateAlways accepts those losses.
 	RecreateAlways RecreatePolicy = "Always"
 )
+
+// Check returns a *[BlockedError] if merged, a result of [Merge], needs a recreate
+// that the policy does not allow.
+func (p RecreatePolicy) Check(merged Merged) error {
+	switch {
+	case len(merged.Frozen) == 0 || merged.Service == nil || p == RecreateAlways:
+		return nil
+	case p != RecreateIfLossless:
+		return needsRecreate(merged.Service, merged.Frozen, "which is not allowed")
+	case len(merged.Loses) > 0:
+		return needsRecreate(merged.Service, merged.Frozen, "which would lose "+strings.Join(merged.Loses, "; "))
+	}
+	return nil
+}
 
 // frozen returns the changed fields that the server, or the caller, says need a recreate.
 func (m *merger) frozen(merged Merged, live *corev1.Service) []Field {

@@ -119,14 +119,22 @@ func (s Step) NotKept(stored *corev1.Service) []Change {
 	return slices.DeleteFunc(diff(sent, stored), func(c Change) bool { return !asked[c.Field] })
 }
 
-// refuse turns the step into the refusal that err stands for.
-func (s *Step) refuse(err error) {
-	*s = Step{Action: Invalid, Key: s.Key, Live: s.Live, Reason: err.Error(), Err: err}
+// Refusal returns the blocked, conflict or invalid step that an error of [Merge]
+// or of ownership.Claim stands for, for those who build plans of their own.
+func Refusal(key types.NamespacedName, err error) Step {
+	step := Step{Action: Invalid, Key: key, Reason: fmt.Sprint(err), Err: err}
 	if errors.As(err, new(*BlockedError)) {
-		s.Action = Blocked
+		step.Action = Blocked
 	} else if errors.As(err, new(*ownership.ConflictError)) {
-		s.Action = Conflict
+		step.Action = Conflict
 	}
+	return step
+}
+
+func (s *Step) refuse(err error) {
+	live := s.Live
+	*s = Refusal(s.Key, err)
+	s.Live = live
 }
 
 func (s *Step) block(reason string) { s.refuse(&BlockedError{Service: s.Key, Reason: reason}) }

@@ -1,0 +1,11 @@
+package rules
+
+import "time"
+
+// How long a wait step asks for.
+const (
+	// NextPass leaves a cache time to catch up with a write.
+	NextPass = time.Second
+	// FinalizerPoll is how often to look for the end of a deletion.
+	FinalizerPoll = 5 * time.Second
+)

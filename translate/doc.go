@@ -1,0 +1,12 @@
+// Package translate carries Services across namespaces and clusters.
+//
+// A source is the Service that its user edits. A target is its copy, which carries
+// the traffic. A [Scheme] names the target and keeps tenants apart. [Copy] and
+// [CopyBack] translate one Service, and [Sync] keeps a pair in step in both
+// directions. [Publish] and [CopyStatus] decide about a load balancer's address,
+// and [Alias] reaches a Service from another namespace without a copy.
+//
+// The package is pure. It does no I/O and reads no clock, leaves its inputs alone,
+// returns no Service that shares memory with them, gives equal output for equal
+// input, and is safe for concurrent use. Carry out its plans with apply.Run.
+package translate

@@ -1,0 +1,132 @@
+package translate_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/svckit/svckit/servicegen/apply"
+	"github.com/svckit/svckit/servicegen/servicetest"
+	"github.com/svckit/svckit/translate"
+)
+
+func web() *corev1.Service {
+	return &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"},
+		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, Selector: map[string]string{"app": "web"}, Ports: []corev1.ServicePort{{Port: 80}}},
+	}
+}
+
+func ExampleSync() {
+	clusters := map[translate.Side]*servicetest.Server{
+		translate.Source: servicetest.NewServer(servicetest.Options{}),
+		translate.Target: servicetest.NewServer(servicetest.Options{}),
+	}
+	if err := clusters[translate.Source].Seed(web()); err != nil {
+		log.Fatal(err)
+	}
+	scheme, err := translate.OneToOne("red", "red-")
+	if err != nil {
+		log.Fatal(err)
+	}
+	key := types.NamespacedName{Namespace: "shop", Name: "web"}
+	targetKey, err := scheme.Target(key)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	for range 2 {
+		pair := translate.Pair{Key: key, Source: clusters[translate.Source].Service(key), Target: clusters[translate.Target].Service(targetKey)}
+		plans, err := translate.Sync(pair, translate.Options{Scheme: scheme})
+		if err != nil {
+			log.Fatal(err)
+		}
+		for _, p := range plans {
+			result, err := apply.Run(context.Background(), clusters[p.Side], p.Plan)
+			if err != nil {
+				log.Fatal(err)
+			}
+			fmt.Println(p.Side, result.Outcomes)
+		}
+	}
+	// Output:
+	// target [create red-shop/web: the source has no target (applied)]
+	// target [none red-shop/web: in sync (unchanged)]
+}
+
+func ExampleCopy() {
+	scheme, err := translate.Flatten("red", "host")
+	if err != nil {
+		log.Fatal(err)
+	}
+	target, err := translate.Copy(web(), translate.Options{Scheme: scheme})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(target.Name, target.Spec.Selector)
+	fmt.Println("a pod:", translate.TargetLabels(scheme, "shop", map[string]string{"app": "web"}))
+
+	source, err := translate.CopyBack(target, translate.Options{Scheme: scheme})
+	fmt.Println(source.Name, source.Spec.Selector, err)
+	// Output:
+	// web-shop-e653b838902b7496 map[app:web svckit/namespace:shop svckit/tenant:red]
+	// a pod: map[app:web svckit/namespace:shop svckit/tenant:red]
+	// web map[app:web] <nil>
+}
+
+func ExampleAgree() {
+	scheme, err := translate.OneToOne("red", "")
+	if err != nil {
+		log.Fatal(err)
+	}
+	state, err := translate.Agree(web(), web(), translate.Options{Scheme: scheme})
+	if err != nil {
+		log.Fatal(err)
+	}
+	read, err := translate.ParseState(state.String())
+	fmt.Println(read.String() == state.String(), err)
+	// Output: true <nil>
+}
+
+func ExamplePublish() {
+	decision, p := translate.Publish(web(), translate.Address{IP: "192.0.2.7", Ready: true})
+	fmt.Print(decision, "\n", p)
+	// Output:
+	// set
+	// status shop/web: publishes 192.0.2.7
+	//     + status.loadBalancer: 192.0.2.7
+}
+
+func ExampleCopyStatus() {
+	source := web()
+	source.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{Hostname: "old.example.com"}}
+	decision, _ := translate.CopyStatus(source, web())
+	fmt.Println(decision)
+	// Output: clear
+}
+
+func ExampleAlias() {
+	alias, err := translate.Alias(types.NamespacedName{Namespace: "edge", Name: "store"}, web(), "")
+	fmt.Println(alias.Spec.Type, alias.Spec.ExternalName, alias.Spec.Ports[0].Port, err)
+	// Output: ExternalName web.shop.svc.cluster.local 80 <nil>
+}
+
+func ExampleParseReference() {
+	fmt.Println(translate.ParseReference("shop/web"))
+	_, err := translate.ParseReference("shop/")
+	fmt.Println(err)
+	// Output:
+	// shop/web <nil>
+	// reference.name: Required value
+}
+
+func ExampleSourceRanges() {
+	svc := web()
+	svc.Annotations = map[string]string{"example.com/ranges": "192.0.2.0/24, 2001:db8::/32"}
+	fmt.Println(translate.SourceRanges(svc, "example.com/ranges"))
+	// Output: [192.0.2.0/24 2001:db8::/32] <nil>
+}

@@ -1,0 +1,162 @@
+package translate
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/svckit/svckit/internal/names"
+	"github.com/svckit/svckit/internal/rules"
+)
+
+// The stored formats are described in docs/formats.md.
+const (
+	tenantLabel      = rules.KeyPrefix + "tenant"
+	namespaceLabel   = rules.KeyPrefix + "namespace"
+	sourceAnnotation = rules.KeyPrefix + "source"
+	// escape goes before a source's label key that could pass for one of svckit's.
+	escape        = "source."
+	formatVersion = 1
+)
+
+// Flatten puts all of a tenant's targets in one namespace, which other tenants may
+// share. Each name ends in a hash of the tenant, namespace and name.
+//
+// Here and in the other schemes, the tenant is a label value that is not empty.
+func Flatten(tenant, namespace string) (Scheme, error) {
+	errs := rules.Invalid(field.NewPath("namespace"), namespace, validation.IsDNS1123Label(namespace))
+	return newScheme(tenant, errs, func(source types.NamespacedName) (types.NamespacedName, error) {
+		name := names.Hashed(source.Name+"-"+source.Namespace, tenant, source.Namespace, source.Name)
+		return types.NamespacedName{Namespace: namespace, Name: name}, nil
+	})
+}
+
+// OneToOne keeps each name, in the namespace that is the prefix and the source's.
+// One that would be too long is cut and ends in a hash. The prefix may be empty.
+func OneToOne(tenant, prefix string) (Scheme, error) {
+	errs := rules.Invalid(field.NewPath("prefix"), prefix, validation.IsDNS1123Label(prefix+"a"))
+	return newScheme(tenant, errs, func(source types.NamespacedName) (types.NamespacedName, error) {
+		if source.Namespace = prefix + source.Namespace; len(source.Namespace) > names.MaxLength {
+			source.Namespace = names.Fit(source.Namespace)
+		}
+		return source, nil
+	})
+}
+
+// ByTable keeps each name, in the namespace that the table gives for the source's.
+// Other namespaces have no targets. To put two in one, use [Flatten].
+func ByTable(tenant string, namespaces map[string]string) (Scheme, error) {
+	namespaces = maps.Clone(namespaces)
+	var errs field.ErrorList
+	taken := map[string]bool{}
+	for _, from := range slices.Sorted(maps.Keys(namespaces)) {
+		to, path := namespaces[from], field.NewPath("namespaces").Key(from)
+		if errs = append(errs, rules.Invalid(path, to, validation.IsDNS1123Label(to))...); taken[to] {
+			errs = append(errs, field.Duplicate(path, to))
+		}
+		taken[to] = true
+	}
+	return newScheme(tenant, errs, func(source types.NamespacedName) (types.NamespacedName, error) {
+		namespace, ok := namespaces[source.Namespace]
+		if !ok {
+			return types.NamespacedName{}, rules.AsError(field.ErrorList{field.NotFound(field.NewPath("metadata", "namespace"), source.Namespace)})
+		}
+		return types.NamespacedName{Namespace: namespace, Name: source.Name}, nil
+	})
+}
+
+// ByFunc lets the caller name the targets. Two sources that get one name are a
+// conflict for the second.
+func ByFunc(tenant string, target func(source types.NamespacedName) (types.NamespacedName, error)) (Scheme, error) {
+	var errs field.ErrorList
+	if target == nil {
+		errs = append(errs, field.Required(field.NewPath("target"), ""))
+	}
+	return newScheme(tenant, errs, target)
+}
+
+type ownScheme struct {
+	tenant string
+	target func(types.NamespacedName) (types.NamespacedName, error)
+}
+
+func newScheme(tenant string, errs field.ErrorList, target func(types.NamespacedName) (types.NamespacedName, error)) (Scheme, error) {
+	if tenant == "" {
+		errs = append(errs, field.Required(field.NewPath("tenant"), ""))
+	}
+	if errs = append(errs, rules.Invalid(field.NewPath("tenant"), tenant, validation.IsValidLabelValue(tenant))...); len(errs) > 0 {
+		return nil, rules.AsError(errs)
+	}
+	return ownScheme{tenant, target}, nil
+}
+
+func (s ownScheme) Target(source types.NamespacedName) (types.NamespacedName, error) {
+	return s.target(source)
+}
+
+func (s ownScheme) Mark(target, source *corev1.Service, _ bool) {
+	if target != nil && source != nil {
+		text := "v1;tenant=" + s.tenant + ";source=" + rules.Key(source).String() + ";target=" + rules.Key(target).String()
+		target.Annotations = rules.Put(target.Annotations, sourceAnnotation, text)
+	}
+}
+
+func (s ownScheme) Source(target *corev1.Service) (types.NamespacedName, error) {
+	if target == nil {
+		return types.NamespacedName{}, ErrUnmarked
+	}
+	text, marked := target.Annotations[sourceAnnotation]
+	rest, hasTenant := strings.CutPrefix(text, "v1;tenant=")
+	tenant, rest, _ := strings.Cut(rest, ";source=")
+	reference, self, _ := strings.Cut(rest, ";target=")
+	source, err := ParseReference(reference)
+	switch {
+	case !marked:
+		err = ErrUnmarked
+	case !hasTenant || err != nil:
+		err = errors.New("a source that this release cannot read")
+	case self != rules.Key(target).String():
+		err = fmt.Errorf("someone who copied %s", rules.Printable(self))
+	case tenant != s.tenant:
+		err = fmt.Errorf("source %s of tenant %s", source, rules.Printable(tenant))
+	default:
+		return source, nil
+	}
+	return types.NamespacedName{}, err
+}
+
+func (ownScheme) Reserves(annotation string) bool { return rules.IsBookkeeping(annotation) }
+
+func (s ownScheme) Scope(namespace string) map[string]string {
+	return map[string]string{tenantLabel: s.tenant, namespaceLabel: namespace}
+}
+
+func (ownScheme) TargetKey(key string) (string, bool) {
+	if needsEscape(key) {
+		return escape + key, true
+	}
+	return key, true
+}
+
+func (ownScheme) SourceKey(key string) (string, bool) {
+	if needsEscape(key) {
+		return strings.CutPrefix(key, escape)
+	}
+	return key, true
+}
+
+// needsEscape also covers keys that look escaped already, which keeps the
+// translation one to one however deeply tenants nest.
+func needsEscape(key string) bool {
+	for strings.HasPrefix(key, escape) {
+		key = key[len(escape):]
+	}
+	return rules.IsBookkeeping(key)
+}

@@ -1,0 +1,162 @@
+package translate_test
+
+import (
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/svckit/svckit/internal/fixture"
+	"github.com/svckit/svckit/internal/fixture/synctest"
+	"github.com/svckit/svckit/internal/rules"
+	"github.com/svckit/svckit/servicegen/plan"
+	"github.com/svckit/svckit/translate"
+)
+
+func flat(tenant string) translate.Scheme { return fixture.Must(translate.Flatten(tenant, "host")) }
+
+// These names are stored in clusters: no release may change a row.
+func TestTargetNames(t *testing.T) {
+	long := fixture.LongName(63)
+	for _, c := range []struct {
+		name         string
+		scheme       translate.Scheme
+		source, want string
+	}{
+		{"a flattened name is always hashed", flat("red"), "eu-prod/cart", "host/cart-eu-prod-7eabeaa77eb9f5f1"},
+		{"Y6: the same letters, split otherwise", flat("red"), "prod/cart-eu", "host/cart-eu-prod-2693ca78634ef1e7"},
+		{"another tenant", flat("blue"), "eu-prod/cart", "host/cart-eu-prod-ec4186bc05743ea4"},
+		{"a long name", flat("red"), "prod/" + long, "host/" + long[:46] + "-a5236fc27f2b1a91"},
+		{"one to one", fixture.Must(translate.OneToOne("red", "red-")), "shop/web", "red-shop/web"},
+		{"one to one with a long namespace", fixture.Must(translate.OneToOne("red", "a")), long + "/web", long[:46] + "-e9284fe1b01f4a45/web"},
+		{"by table", fixture.Must(translate.ByTable("red", map[string]string{"shop": "edge"})), "shop/web", "edge/web"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			assert.Equal(t, c.want, fixture.Must(c.scheme.Target(fixture.Key(c.source))).String())
+		})
+	}
+}
+
+func TestBadInputNamesTheField(t *testing.T) {
+	errorOf := func(_ any, err error) error { return err }
+	sync := func(pair translate.Pair, opts options) error { return errorOf(translate.Sync(pair, opts)) }
+	pair, red := translate.Pair{Key: fixture.Key("web")}, flat("red")
+	for name, c := range map[string]struct {
+		err  error
+		want []string
+	}{
+		"no tenant and a bad namespace":   {errorOf(translate.Flatten("", "A")), []string{"namespace", "tenant"}},
+		"a tenant that is no label value": {errorOf(translate.OneToOne("a;b", "-")), []string{"prefix", "tenant"}},
+		"a table that flattens":           {errorOf(translate.ByTable("red", map[string]string{"a": "x", "b": "x"})), []string{"namespaces[b]"}},
+		"no function":                     {errorOf(translate.ByFunc("red", nil)), []string{"target"}},
+		"a namespace outside the table":   {sync(pair, options{Scheme: fixture.Must(translate.ByTable("red", nil))}), []string{"metadata.namespace"}},
+		"bad options": {sync(pair, options{Winner: "x", RecreateTarget: "x", Directions: directions{"spec.x": translate.ToSource, plan.Type: "x", plan.Key(plan.Selector, "a"): translate.ToSource}}),
+			[]string{"Scheme", "Directions[spec.selector[a]]", "Directions[spec.type]", "Directions[spec.x]", "Winner", "RecreateTarget"}},
+		"no key":                 {sync(translate.Pair{}, options{Scheme: red}), []string{"Key.namespace", "Key.name"}},
+		"the wrong Services":     {sync(translate.Pair{Key: pair.Key, Source: fixture.Service("db", ""), Target: fixture.Web("")}, options{Scheme: red}), []string{"Source", "Target"}},
+		"a grace without a time": {sync(pair, options{Scheme: red, Grace: time.Second}), []string{"Now"}},
+		"an alias of itself":     {errorOf(translate.Alias(pair.Key, fixture.Web(""), "")), []string{"at"}},
+		"a bad cluster domain":   {errorOf(translate.Alias(fixture.Key("edge/web"), fixture.Web(""), "A")), []string{"spec.externalName"}},
+	} {
+		t.Run(name, func(t *testing.T) { assert.Equal(t, c.want, fixture.InvalidPaths(c.err)) })
+	}
+}
+
+func TestCopy(t *testing.T) {
+	const (
+		allocated = "type: LoadBalancer, externalTrafficPolicy: Local, healthCheckNodePort: 30002, ports: [{port: 80, nodePort: 30001}], " +
+			"clusterIP: 10.96.0.5, clusterIPs: [10.96.0.5, 'fd00::5'], ipFamilies: [IPv4, IPv6], ipFamilyPolicy: RequireDualStack"
+		scope = "svckit/tenant: red, svckit/namespace: shop"
+	)
+	keep := directions{}
+	for _, f := range []plan.Field{plan.ClusterIP, plan.IPFamilies, plan.IPFamilyPolicy, plan.HealthCheckNodePort, translate.NodePorts} {
+		keep[f] = translate.ToTarget
+	}
+	for _, c := range []struct {
+		name, source string
+		directions   directions
+		want         string
+	}{
+		{"identity, owners and status stay behind", "uid: u, resourceVersion: '7', finalizers: [a/b], ingress: [{ip: 192.0.2.1}], " + fixture.ControlledBy("main"), nil, ""},
+		{"V6: each cluster allocates for itself", allocated, nil, "type: LoadBalancer, externalTrafficPolicy: Local, ports: [{port: 80}]"},
+		{"unless the caller keeps the allocations", allocated, keep, allocated},
+		{"headless stays headless", "clusterIP: None, clusterIPs: [None]", nil, "clusterIP: None"},
+		{"no selector stays none", "selector: null", nil, "selector: null"},
+		{"V2: an empty selector does not become the scope", "selector: {}", nil, "selector: null"},
+		{"a source cannot forge the scope or the mark", "selector: {svckit/tenant: blue}, annotations: {svckit/source: x, svckit/agreed: x, svckit/restore: x}", nil,
+			"selector: {source.svckit/tenant: blue, " + scope + "}"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			opts := options{Scheme: fixture.Must(translate.OneToOne("red", "red-")), Directions: c.directions}
+			want := fixture.Service("red-shop/web", "selector: {app: web, "+scope+"}, labels: {"+scope+"}, annotations: {svckit/source: 'v1;tenant=red;source=shop/web;target=red-shop/web'}")
+			selector := want.Spec.Selector
+			if want.Spec = fixture.Web(c.want).Spec; want.Spec.Selector["app"] != "" {
+				want.Spec.Selector = selector
+			}
+			got := fixture.Must(translate.Copy(fixture.Web(c.source), opts))
+			assert.Equal(t, want, got)
+
+			back := fixture.Must(translate.CopyBack(got, opts))
+			assert.Equal(t, fixture.Web("").ObjectMeta, back.ObjectMeta)
+			assert.Equal(t, rules.NilIfEmpty(fixture.Web(c.source).Spec.Selector), back.Spec.Selector)
+		})
+	}
+}
+
+func TestTenantsStayApart(t *testing.T) {
+	roll := fixture.Dice(rand.New(rand.NewPCG(1, 1)).IntN)
+	clashing := func(tenant string) translate.Scheme {
+		return fixture.Must(translate.ByFunc(tenant, func(types.NamespacedName) (types.NamespacedName, error) { return fixture.Key("host/one"), nil }))
+	}
+	for name, scheme := range map[string]func(string) translate.Scheme{"flattened": flat, "one name for all": clashing} {
+		t.Run(name, func(t *testing.T) {
+			hostile := []string{"svckit/tenant", "svckit/namespace", "source.svckit/tenant", "source.source.svckit/tenant", "svckit/source", "svckit/agreed", "svckit/received"}
+			assert.NoError(t, synctest.CheckIsolation(roll, func(tenant string) options { return options{Scheme: scheme(tenant)} }, hostile))
+		})
+	}
+}
+
+func TestPure(t *testing.T) {
+	opts := options{Scheme: fixture.Must(translate.OneToOne("red", "")), RecreateSource: plan.RecreateAlways, RecreateTarget: plan.RecreateAlways, Import: true}
+	everything := func(pair translate.Pair) []any {
+		var out []any
+		add := func(value any, err error) { out = append(out, value, err) }
+		plans, err := translate.Sync(pair, opts)
+		for _, p := range plans { // A State is immutable, so it may be shared.
+			out = append(out, p.Side, p.Plan, p.State.String())
+		}
+		add(translate.Copy(pair.Source, opts))
+		add(translate.CopyBack(pair.Target, opts))
+		add(translate.Agree(pair.Source, pair.Target, opts))
+		add(translate.Alias(fixture.Key("edge/a"), pair.Source, ""))
+		add(translate.SourceRanges(pair.Source, ""))
+		_, copied := translate.CopyStatus(pair.Source, pair.Target)
+		_, published := translate.Publish(pair.Target, translate.Address{IP: "192.0.2.1", Ready: true})
+		return append(out, err, copied, published, translate.TargetLabels(nil, "", nil), translate.TargetSelector(nil, "", nil), translate.SourceLabels(nil, nil))
+	}
+	assert.NoError(t, fixture.Impurity(func() translate.Pair { return translate.Pair{} }, everything))
+	for seed := range uint64(150) {
+		if seed%2 == 1 {
+			opts.Directions = directions{plan.ClusterIP: translate.ToSource, translate.NodePorts: translate.BothWays}
+		} else {
+			opts.Directions = nil
+		}
+		input := func() translate.Pair {
+			roll := fixture.Dice(rand.New(rand.NewPCG(seed, 1)).IntN)
+			w := newWorld(t, opts)
+			require.NoError(t, w.servers[source].Seed(fixture.RandomService(roll, "web")))
+			_, _, err := w.Pass(t.Context())
+			require.NoError(t, err)
+			pair := w.Pair(t.Context())
+			pair.Source = fixture.Pick(roll, nil, pair.Source, fixture.RandomEdit(roll, pair.Source), fixture.RandomEdit(roll, pair.Source))
+			pair.Target.Status = fixture.Web("ingress: [{ip: 192.0.2.2, ipMode: VIP}]").Status
+			pair.Target = fixture.Pick[*corev1.Service](roll, nil, pair.Target, fixture.RandomEdit(roll, pair.Target), fixture.RandomEdit(roll, pair.Target))
+			return pair
+		}
+		require.NoError(t, fixture.Impurity(input, everything), "V11, seed %d", seed)
+	}
+}

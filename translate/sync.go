@@ -1,0 +1,260 @@
+package translate
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/svckit/svckit/internal/rules"
+	"github.com/svckit/svckit/ownership"
+	"github.com/svckit/svckit/servicegen/plan"
+)
+
+// Pair is a source and its target, as they were just read.
+type Pair struct {
+	// Key is the namespace and name of the source.
+	Key types.NamespacedName
+	// Source is nil if there is none. So is Target, which is the Service at
+	// Scheme.Target(Key), whoever made it. Be sure of a missing source, by an
+	// uncached read if need be: its target is deleted.
+	Source, Target *corev1.Service
+	// State is the last one that you kept, if you keep any. One that is stored on
+	// the target takes precedence.
+	State State
+	// Now is needed for [Options].Grace.
+	Now time.Time
+}
+
+// SidePlan is a plan for one side.
+type SidePlan struct {
+	Side Side
+	Plan plan.Plan
+	// State is the one to keep once Plan has been applied.
+	State State
+}
+
+// Sync returns the plans that bring a pair into agreement. Apply them in order,
+// and stop at the first that does not go through; the next pass takes it from there.
+//
+// With both Services there, each field and key that one side changed since the
+// last agreed [State] is carried to the other, and [Options].Winner settles those
+// that both changed. If the two sets of edits do not make a valid Service together,
+// the winner's spec stands. With no State, it stands too, and labels and annotations
+// are joined. The target's status is copied to the source after all else.
+//
+// A source without a target gets one. A target whose source is gone or terminating
+// is deleted. A Service in the target's place that records another source, or
+// none, is a conflict.
+//
+// The error is for bad options or arguments, or from a hook or the Scheme.
+func Sync(pair Pair, opts Options) ([]SidePlan, error) {
+	s, err := newSyncer(pair, &opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.sync(); err != nil {
+		return nil, err
+	}
+	return s.plans, nil
+}
+
+// syncer is one pass over a pair.
+type syncer struct {
+	*Options
+	Pair
+	targetKey types.NamespacedName
+	plans     []SidePlan
+}
+
+func newSyncer(pair Pair, opts *Options) (*syncer, error) {
+	if err := opts.validate(); err != nil {
+		return nil, err
+	}
+	if errs := rules.ValidateKey(pair.Key, field.NewPath("Key")); len(errs) > 0 {
+		return nil, rules.AsError(errs)
+	}
+	targetKey, err := opts.Scheme.Target(pair.Key)
+	if err != nil {
+		return nil, err
+	}
+	var errs field.ErrorList
+	if pair.Source != nil && rules.Key(pair.Source) != pair.Key {
+		errs = append(errs, field.Invalid(field.NewPath("Source"), rules.Key(pair.Source).String(), "must be "+pair.Key.String()))
+	}
+	if pair.Target != nil && rules.Key(pair.Target) != targetKey {
+		errs = append(errs, field.Invalid(field.NewPath("Target"), rules.Key(pair.Target).String(), "must be "+targetKey.String()))
+	}
+	if opts.Grace > 0 && pair.Now.IsZero() {
+		errs = append(errs, field.Required(field.NewPath("Now"), "a grace period needs the time"))
+	}
+	return &syncer{Options: opts, Pair: pair, targetKey: targetKey}, rules.AsError(errs)
+}
+
+func (s *syncer) sync() error {
+	if s.Source == nil && s.Target == nil {
+		return nil
+	}
+	if s.Ignore != nil && s.Ignore(s.Source, s.Target) {
+		s.add(Source, plan.Step{Action: plan.None, Reason: "the pair is ignored"})
+		return nil
+	}
+	if s.Target != nil {
+		if err := s.checkTarget(); errors.Is(err, errImportable) {
+			return s.importTarget()
+		} else if err != nil {
+			s.refuse(Target, err)
+			return nil
+		}
+		if stored, err := ParseState(s.Target.Annotations[stateAnnotation]); err == nil && !stored.isZero() && !s.CallerKeepsState {
+			s.State = stored
+		}
+	}
+	switch {
+	case isGone(s.Source):
+		return s.syncWithoutSource()
+	case isGone(s.Target):
+		return s.syncWithoutTarget()
+	}
+	return s.syncBoth()
+}
+
+func isGone(svc *corev1.Service) bool { return svc == nil || svc.DeletionTimestamp != nil }
+
+var errImportable = errors.New("the target may be imported")
+
+func (s *syncer) checkTarget() error {
+	source, err := s.Scheme.Source(s.Target)
+	switch {
+	case errors.Is(err, ErrUnmarked) && s.Import && s.Source == nil && !isGone(s.Target):
+		if _, err := (ownership.Claim{}).Judge(s.Target); err != nil {
+			return err
+		}
+		return errImportable
+	case err != nil:
+		return conflict(s.Target, err)
+	case source != s.Key:
+		return conflict(s.Target, fmt.Errorf("source %s", source))
+	case rules.FormatVersion(s.Target.Annotations[stateAnnotation]) > formatVersion:
+		return conflict(s.Target, errors.New("a newer release of svckit"))
+	}
+	return nil
+}
+
+// conflict turns an error of Scheme.Source into the one for a Service that is not ours.
+func conflict(target *corev1.Service, cause error) error {
+	judgement := ownership.Judgement{Verdict: ownership.Foreign, Holder: cause.Error()}
+	if errors.Is(cause, ErrUnmarked) {
+		judgement = ownership.Judgement{Verdict: ownership.Unclaimed}
+	}
+	return &ownership.ConflictError{Service: rules.Key(target), Judgement: judgement}
+}
+
+func (s *syncer) syncWithoutSource() error {
+	if isGone(s.Target) {
+		s.State = State{}
+		s.add(Target, plan.Step{Action: plan.None, Reason: "both sides are being deleted"})
+		return nil
+	}
+	saved, isRecreating := s.Target.Annotations[restoreAnnotation]
+	neverAgreed := s.Source == nil && s.State.isZero()
+	graceLeft := s.Target.CreationTimestamp.Add(s.Grace).Sub(s.Now)
+	switch {
+	case isRecreating && s.Source != nil:
+		s.wait(Source, rules.FinalizerPoll, "the source can be created again once its finalizers have run")
+	case isRecreating:
+		s.restoreSource(saved)
+	case neverAgreed && s.Grace > 0 && graceLeft > 0:
+		s.wait(Target, min(graceLeft, s.Grace, rules.FinalizerPoll), "the target may have been made before its source")
+	case neverAgreed && s.Import:
+		return s.createSource()
+	default:
+		s.State = State{}
+		s.add(Target, plan.Step{Action: plan.Delete, Reason: "its source is gone"})
+	}
+	return nil
+}
+
+func (s *syncer) syncWithoutTarget() error {
+	body, err := s.newTarget(s.Source, s.targetKey)
+	if err != nil {
+		return err
+	}
+	rules.For(s.TargetVersion).DropUnkept(&body.Spec)
+	seen, err := s.observe(s.Source, body)
+	if err != nil {
+		return err
+	}
+	switch {
+	case s.DeleteSource && isUnchanged(s.State, seen.state):
+		// A target that we deleted in order to recreate it never gets here: it was
+		// a change of the source that called for that.
+		s.State = State{}
+		s.add(Source, plan.Step{Action: plan.Delete, Reason: "its target was deleted"})
+	case s.Target != nil:
+		s.wait(Target, rules.FinalizerPoll, "the target can be created again once it is gone")
+	default:
+		if !s.CallerKeepsState {
+			body.Annotations = rules.Put(body.Annotations, stateAnnotation, seen.state.String())
+		}
+		if s.create(Target, body, "the source has no target", seen.state) && s.mirrorsAllocations() {
+			s.wait(Source, rules.NextPass, "the target's allocations follow in the next pass")
+		}
+	}
+	return nil
+}
+
+// isUnchanged reports whether the source is the very one that agreed, as it was then.
+func isUnchanged(agreed, now State) bool {
+	for _, entries := range []map[plan.Field]digests{agreed.entries, now.entries} {
+		for f := range entries {
+			if agreed.entries[f].source != now.entries[f].source {
+				return false
+			}
+		}
+	}
+	return !agreed.isZero() && agreed.of == now.of
+}
+
+func (s *syncer) mirrorsAllocations() bool {
+	return s.reaches(Source, plan.ClusterIP) || s.reaches(Source, NodePorts) || s.reaches(Source, plan.HealthCheckNodePort)
+}
+
+// importTarget marks the target first: a source that found it unmarked would be in conflict.
+func (s *syncer) importTarget() error {
+	marked, source := s.Target.DeepCopy(), &corev1.Service{}
+	source.Namespace, source.Name = s.Key.Namespace, s.Key.Name
+	s.mark(marked, source)
+	s.State = State{}
+	s.add(Target, withBookkeeping(plan.Step{Action: plan.Update, Reason: "marks it for import", Service: marked}, s.Target))
+	return s.createSource()
+}
+
+func (s *syncer) createSource() error {
+	body, err := s.copyFor(Source, s.Key, s.Target)
+	if err == nil && s.create(Source, body, "imports the target", State{}) {
+		s.wait(Target, rules.NextPass, "the agreed state follows in the next pass")
+	}
+	return err
+}
+
+// restoreSource completes a recreate from the body that was saved before its delete.
+func (s *syncer) restoreSource(saved string) {
+	body := &corev1.Service{}
+	text, readable := strings.CutPrefix(saved, "v1;")
+	if !readable || json.Unmarshal([]byte(text), body) != nil || rules.Key(body) != s.Key {
+		s.refuse(Source, &plan.BlockedError{Service: s.Key, Reason: "cannot read the source that is saved in the target's annotation " + restoreAnnotation})
+		return
+	}
+	if !s.reaches(Source, plan.ClusterIP) && !rules.IsHeadless(&body.Spec) {
+		rules.SetClusterIPs(&body.Spec, nil) // The way out, if the source's cluster refuses the address.
+	}
+	if s.create(Source, body, "completes its recreate", s.State) {
+		s.wait(Target, rules.NextPass, "the agreed state follows in the next pass")
+	}
+}

@@ -1,0 +1,87 @@
+// Package vcluster gives the names, labels and annotations of vcluster
+// (github.com/loft-sh/vcluster) byte for byte, so that translate.Sync can take over
+// a running installation. The virtual Service is the source, and the host Service
+// the target. docs/translation.md lists where the two behave differently.
+//
+// Like translate, the package is pure.
+package vcluster
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/svckit/svckit/internal/rules"
+	"github.com/svckit/svckit/servicegen/plan"
+	"github.com/svckit/svckit/translate"
+)
+
+// Mode is how virtual namespaces map to the host's.
+type Mode string
+
+// The modes.
+const (
+	// SingleNamespace puts everything in the host namespace.
+	SingleNamespace Mode = ""
+	// MultiNamespace gives each virtual namespace a hashed one, as releases did in early 2025.
+	MultiNamespace Mode = "MultiNamespace"
+	// MappedNamespaces uses [Config].Namespaces, as later releases do.
+	MappedNamespaces Mode = "MappedNamespaces"
+)
+
+// Config describes one virtual cluster.
+type Config struct {
+	Name, HostNamespace string
+	Mode                Mode
+	// Namespaces maps virtual namespaces to the host's. Both sides are exact, or both
+	// end in a "*" whose match carries over; "${name}" stands for Name. An exact
+	// rule wins, and then the longest pattern.
+	Namespaces map[string]string
+	// Names is vcluster's stored mappings, virtual to host, which overrule the formula.
+	Names map[types.NamespacedName]types.NamespacedName
+	// OwnerUID, if set, is that of the virtual cluster's own Service, which then
+	// owns the host Services in its namespace.
+	OwnerUID types.UID
+}
+
+// New checks the configuration and returns its Scheme.
+func New(config Config) (*Scheme, error) {
+	errs := rules.Invalid(field.NewPath("Name"), config.Name, validation.IsDNS1123Label(config.Name))
+	errs = append(errs, rules.Invalid(field.NewPath("HostNamespace"), config.HostNamespace, validation.IsDNS1123Label(config.HostNamespace))...)
+	errs = append(errs, rules.OneOf(field.NewPath("Mode"), config.Mode, SingleNamespace, MultiNamespace, MappedNamespaces)...)
+	table, tableErrs := newNamespaceTable(config)
+	if errs = append(errs, tableErrs...); len(errs) > 0 {
+		return nil, rules.AsError(errs)
+	}
+	return newScheme(config, table), nil
+}
+
+// Options returns the options under which translate.Sync behaves as vcluster's
+// syncer does: the virtual Service mirrors the host's address and node ports, a
+// host Service that was made first has two minutes, and pairs that a plugin
+// controls are left alone. So is default/kubernetes, which has [SyncKubernetes].
+func (s *Scheme) Options() translate.Options {
+	return translate.Options{
+		Scheme:         s,
+		Directions:     map[plan.Field]translate.Direction{plan.ClusterIP: translate.ToSource, translate.NodePorts: translate.BothWays},
+		RecreateSource: plan.RecreateAlways,
+		RecreateTarget: plan.RecreateAlways,
+		Grace:          2 * time.Minute,
+		Ignore: func(virtual, host *corev1.Service) bool {
+			isSkipped := virtual == nil && host != nil && host.Annotations[skipBacksync] == "true"
+			isSpecial := virtual != nil && rules.Key(virtual) == kubernetesService() || host != nil && rules.Key(host) == s.ownService()
+			return isSkipped || isSpecial || isControlled(virtual) || isControlled(host)
+		},
+	}
+}
+
+func isControlled(svc *corev1.Service) bool {
+	if svc == nil {
+		return false
+	}
+	by := svc.Annotations[controlledBy]
+	return svc.Labels[controlledBy] != "" || by != "" && by != "service"
+}

@@ -1,0 +1,219 @@
+package vcluster_test
+
+import (
+	"cmp"
+	"maps"
+	"strings"
+	"testing"
+
+	gocmp "github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/svckit/svckit/internal/fixture"
+	"github.com/svckit/svckit/internal/rules"
+	"github.com/svckit/svckit/servicegen/plan"
+	"github.com/svckit/svckit/translate"
+	"github.com/svckit/svckit/translate/vcluster"
+)
+
+// The vectors were recorded from vcluster's own code; each file names the commits.
+
+type keys = map[string]string
+
+const (
+	managedBy        = "vcluster.loft.sh/managed-by"
+	namespaceLabel   = "vcluster.loft.sh/namespace"
+	rewrittenRelease = "vcluster.loft.sh/label-vc-x-a4d451ec23"
+)
+
+type setting struct {
+	Mode, Vcluster, HostNamespace string
+	Owner                         struct{ UID types.UID }
+}
+
+func (s setting) scheme() *vcluster.Scheme {
+	mode := map[string]vcluster.Mode{"multi": vcluster.MultiNamespace}[s.Mode]
+	return fixture.Must(vcluster.New(vcluster.Config{Name: s.Vcluster, HostNamespace: s.HostNamespace, Mode: mode, OwnerUID: s.Owner.UID}))
+}
+
+// each runs the vectors of a file. corrections has an entry for each one that shows
+// a defect, other than V1, and for each in which we differ on purpose.
+func each[In, Out any](t *testing.T, file string, corrections map[string]func(*Out), test func(*testing.T, In, Out)) {
+	for _, v := range fixture.Vectors[In, Out](file) {
+		t.Run(strings.TrimSpace(v.ID+" "+v.Defect), func(t *testing.T) {
+			want := cmp.Or(v.Want, new(Out))
+			if correct, ok := corrections[v.ID]; ok {
+				correct(want)
+			} else {
+				require.Contains(t, []string{"", "V1"}, v.Defect, "the right result is missing")
+			}
+			test(t, v.Input, *want)
+		})
+	}
+}
+
+func TestNames(t *testing.T) {
+	type in struct {
+		setting
+		Namespace, Name string
+	}
+	type out struct {
+		Namespace, Name string
+		DNS1035         bool
+	}
+	each(t, "vcluster-names.json", nil, func(t *testing.T, in in, want out) {
+		host := fixture.Must(in.scheme().Target(types.NamespacedName{Namespace: in.Namespace, Name: in.Name}))
+		assert.Equal(t, want, out{host.Namespace, host.Name, len(validation.IsDNS1035Label(host.Name)) == 0})
+	})
+}
+
+func TestLabelKeys(t *testing.T) {
+	type in struct {
+		setting
+		Key string
+	}
+	type out struct{ ToHost, ToVirtual string }
+	each(t, "vcluster-label-keys.json", nil, func(t *testing.T, in in, want out) {
+		var got out
+		got.ToHost, _ = in.scheme().TargetKey(in.Key)
+		if key, ok := in.scheme().SourceKey(in.Key); ok {
+			got.ToVirtual = key
+		}
+		assert.Equal(t, want, got)
+	})
+}
+
+func TestLabelMaps(t *testing.T) {
+	type in struct {
+		setting
+		Direction, Namespace string
+		Metadata             bool
+		Virtual, Host        keys
+	}
+	type out struct{ Map keys }
+	each(t, "vcluster-label-maps.json", map[string]func(*out){
+		"empty-selector":            func(want *out) { want.Map = nil },
+		"back-host-has-own-release": func(want *out) { want.Map = keys{"app": "web", "release": "r1"} },
+		// On purpose: a selector that a tenant wrote is always scoped.
+		"host-selector-unscoped": func(want *out) { want.Map[managedBy], want.Map[namespaceLabel] = "vc", "shop" },
+	}, func(t *testing.T, in in, want out) {
+		switch {
+		case in.Direction == "toVirtual":
+			assert.Equal(t, want.Map, in.scheme().VirtualLabels(in.Host, in.Virtual))
+		case in.Metadata:
+			assert.Equal(t, want.Map, in.scheme().HostLabels(in.Namespace, in.Virtual, in.Host))
+		default:
+			assert.Equal(t, want.Map, translate.TargetSelector(in.scheme(), in.Namespace, in.Virtual))
+		}
+	})
+}
+
+func TestServices(t *testing.T) {
+	type in struct {
+		setting
+		Direction string
+		Service   *corev1.Service
+	}
+	type out struct{ Service *corev1.Service }
+	each(t, "vcluster-services.json", map[string]func(*out){
+		"loadbalancer": func(want *out) {
+			want.Service.Spec.HealthCheckNodePort, want.Service.Status = 0, corev1.ServiceStatus{}
+		},
+		"back-block-deletion": func(want *out) { want.Service.Annotations = nil },
+	}, func(t *testing.T, in in, want out) {
+		copyOf := translate.Copy
+		if in.Direction == "toVirtual" {
+			copyOf = translate.CopyBack
+		}
+		assert.Equal(t, want.Service, fixture.Must(copyOf(in.Service, in.scheme().Options())))
+	})
+}
+
+// pairOf returns shop/web and its host Service, with their metadata in sync.
+func pairOf(scheme *vcluster.Scheme) (virtual, host *corev1.Service) {
+	virtual = fixture.Web("uid: u1")
+	return virtual, fixture.Must(translate.Copy(virtual, scheme.Options()))
+}
+
+// syncOnce returns both sides as one pass leaves them, and its first write to the virtual one.
+func syncOnce(t *testing.T, scheme *vcluster.Scheme, virtualOld, virtual, hostOld, host *corev1.Service) (_, _ *corev1.Service, action plan.Action) {
+	opts := scheme.Options()
+	opts.CallerKeepsState = true
+	pair := translate.Pair{Key: rules.Key(virtual), Source: virtual, Target: host, State: fixture.Must(translate.Agree(virtualOld, hostOld, opts)), Now: fixture.Clock()}
+	for _, p := range fixture.Must(translate.Sync(pair, opts)) {
+		require.NoError(t, p.Plan.Err())
+		if step := p.Plan.Steps[0]; p.Side == translate.Target {
+			host = cmp.Or(step.Service, host)
+		} else if step.Service != nil {
+			virtual, action = step.Service, cmp.Or(action, step.Action)
+		}
+	}
+	return virtual, host, action
+}
+
+func TestMerge(t *testing.T) {
+	type in struct {
+		setting
+		Map                                string
+		VirtualOld, Virtual, HostOld, Host keys
+	}
+	type out struct{ Virtual, Host keys }
+	reachesVirtual := func(want *out) { want.Virtual["h"] = "1" }
+	each(t, "vcluster-merge.json", map[string]func(*out){
+		"labels-different-keys":             reachesVirtual,
+		"annotations-different-keys":        reachesVirtual,
+		"labels-host-changes-rewritten-key": func(want *out) { *want = out{keys{"release": "r2"}, keys{rewrittenRelease: "r2"}} },
+		"labels-forged-rewritten-key":       func(want *out) { delete(want.Host, rewrittenRelease) },
+	}, func(t *testing.T, in in, want out) {
+		mapOf := func(svc *corev1.Service) *keys {
+			return map[string]*keys{"labels": &svc.Labels, "annotations": &svc.Annotations}[in.Map]
+		}
+		// Some vectors leave out the bookkeeping that makes a host Service ours.
+		with := func(base *corev1.Service, entries keys) *corev1.Service {
+			svc := base.DeepCopy()
+			for key, value := range entries {
+				*mapOf(svc) = rules.Put(*mapOf(svc), key, value)
+			}
+			return svc
+		}
+		v, h := pairOf(in.scheme())
+		virtual, host, _ := syncOnce(t, in.scheme(), with(v, in.VirtualOld), with(v, in.Virtual), with(h, in.HostOld), with(h, in.Host))
+		assert.Equal(t, want.Virtual, *mapOf(virtual))
+		assert.True(t, maps.Equal(*mapOf(with(h, want.Host)), *mapOf(host)), "%v", *mapOf(host))
+	})
+}
+
+func TestSync(t *testing.T) {
+	type in struct {
+		setting
+		VirtualOld, Virtual, HostOld, Host corev1.Service
+	}
+	type out struct {
+		Action        string
+		Virtual, Host corev1.Service
+	}
+	each(t, "vcluster-sync.json", map[string]func(*out){
+		"ports-conflict":  func(want *out) { want.Virtual.Spec.Ports[0].NodePort, want.Host.Spec.Ports[0].NodePort = 31000, 31000 },
+		"unmerged-field":  func(want *out) { want.Host = want.Virtual },
+		"to-externalname": func(want *out) { want.Host = want.Virtual },
+		// The server clears the host's own status as it leaves LoadBalancer.
+		"leave-loadbalancer": func(want *out) { want.Virtual.Status = corev1.ServiceStatus{} },
+	}, func(t *testing.T, in in, want out) {
+		v, h := pairOf(in.scheme())
+		named := func(svc corev1.Service, as *corev1.Service) *corev1.Service {
+			svc.ObjectMeta = as.ObjectMeta
+			return &svc
+		}
+		virtual, host, action := syncOnce(t, in.scheme(), named(in.VirtualOld, v), named(in.Virtual, v), named(in.HostOld, h), named(in.Host, h))
+		assert.Equal(t, want.Action == "recreateVirtual", action == plan.Recreate)
+		// A body also spells out the defaults and the family of its address.
+		spelledOut := cmpopts.IgnoreFields(corev1.Service{}, "ObjectMeta", "Spec.IPFamilies")
+		assert.Empty(t, gocmp.Diff(rules.Defaulted(&want.Virtual), rules.Defaulted(virtual), spelledOut))
+		assert.Empty(t, gocmp.Diff(rules.Defaulted(&want.Host), rules.Defaulted(host), spelledOut))
+	})
+}
