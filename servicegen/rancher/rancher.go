@@ -1,0 +1,186 @@
+// Package rancher makes the Services that Rancher (github.com/rancher/rancher)
+// makes for a workload, from the same annotation and with the same marks, so that a
+// controller can take them over. docs/examples.md lists where the two differ.
+//
+// Like servicegen, the package is pure.
+package rancher
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/svckit/svckit/internal/rules"
+	"github.com/svckit/svckit/ownership"
+	"github.com/svckit/svckit/servicegen"
+	"github.com/svckit/svckit/servicegen/plan"
+)
+
+const (
+	creatorAnnotation = "field.cattle.io/creatorId"
+	targetsAnnotation = "field.cattle.io/targetWorkloadIds"
+	noopAnnotation    = "workload.cattle.io/targetWorkloadIdNoop"
+	madeAnnotation    = "workload.cattle.io/workloadPortBased"
+)
+
+// The reasons for which Rancher skips a workload, besides servicegen's.
+const (
+	SkipKind       servicegen.SkipReason = "Rancher makes no Services for its kind"
+	SkipControlled servicegen.SkipReason = "it has a controller"
+	SkipNoCreator  servicegen.SkipReason = "it lacks the annotation " + creatorAnnotation
+	SkipName       servicegen.SkipReason = "its name is not a DNS subdomain"
+)
+
+// Options adjust [Generate].
+type Options struct {
+	// AlwaysHeadless makes the fallback Service headless, as Rancher 2.0 did. Later
+	// releases do that only for a workload without ports.
+	AlwaysHeadless bool
+}
+
+// Generate returns a Service for each name in the workload's [PortsAnnotation]. If
+// none is of type ClusterIP, and the workload's name is free, it adds the fallback:
+// a Service of that name with the containers' ports.
+//
+// The error is a *servicegen.SkipError or a *servicegen.InvalidError.
+func Generate(w servicegen.Workload, opts Options) ([]*corev1.Service, error) {
+	if reason := skipReason(&w); reason != "" {
+		return nil, &servicegen.SkipError{Reason: reason}
+	}
+	templates, err := annotatedTemplates(&w)
+	if err != nil {
+		return nil, err
+	}
+	ownName := servicegen.Name(w.Name)
+	if !slices.ContainsFunc(templates, func(t servicegen.Template) bool {
+		return t.Spec.Type == corev1.ServiceTypeClusterIP || t.Name == ownName
+	}) {
+		templates = append(templates, fallback(&w, opts))
+	}
+	targets, err := json.Marshal([]string{strings.ToLower(w.Owner.GVK.Kind) + ":" + w.Namespace + ":" + w.Name})
+	if err != nil {
+		return nil, err
+	}
+	for i := range templates {
+		templates[i].Annotations = map[string]string{targetsAnnotation: string(targets), noopAnnotation: "true", madeAnnotation: "true"}
+	}
+	return servicegen.Generate(w, servicegen.Options{Services: templates})
+}
+
+func skipReason(w *servicegen.Workload) servicegen.SkipReason {
+	_, hasCreator := w.Annotations[creatorAnnotation]
+	switch {
+	case w.Skip != "":
+		return w.Skip
+	case !slices.Contains([]string{"DaemonSet", "Deployment", "ReplicaSet", "ReplicationController", "StatefulSet"}, w.Owner.GVK.Kind):
+		return SkipKind
+	case w.Controlled:
+		return SkipControlled
+	case !hasCreator:
+		return SkipNoCreator
+	case len(validation.IsDNS1123Subdomain(w.Name)) > 0:
+		return SkipName
+	}
+	return ""
+}
+
+func annotatedTemplates(w *servicegen.Workload) ([]servicegen.Template, error) {
+	text, annotated := w.PodAnnotations[PortsAnnotation]
+	if !annotated {
+		return nil, nil
+	}
+	containers, err := ParsePorts(text)
+	if err != nil {
+		return nil, err
+	}
+	var templates []servicegen.Template
+	var errs field.ErrorList
+	position := map[string]int{}
+	for i, ports := range containers {
+		for j, port := range ports {
+			path, name := portsPath().Index(i).Index(j), cmp.Or(port.DNSName, servicegen.Name(w.Name))
+			if errs = append(errs, rules.OneOf(path.Child("kind"), port.Kind, ClusterIP, HostPort, LoadBalancer, NodePort)...); port.Kind == HostPort {
+				continue
+			}
+			if _, seen := position[name]; !seen {
+				position[name] = len(templates)
+				templates = append(templates, servicegen.Template{Name: name, Path: path, Spec: corev1.ServiceSpec{Type: corev1.ServiceType(port.Kind)}})
+			}
+			spec := &templates[position[name]].Spec
+			if spec.Ports = append(spec.Ports, port.servicePort()); spec.Type != corev1.ServiceType(port.Kind) {
+				errs = append(errs, field.Invalid(path.Child("dnsName"), name, fmt.Sprintf("is already a Service of kind %s", spec.Type)))
+			}
+		}
+	}
+	return templates, rules.AsError(errs)
+}
+
+func (p *Port) servicePort() corev1.ServicePort {
+	port := corev1.ServicePort{Name: p.Name, Protocol: p.Protocol, Port: p.ContainerPort, TargetPort: intstr.FromInt32(p.ContainerPort)}
+	switch {
+	case p.SourcePort == nil || *p.SourcePort == 0:
+	case p.Kind == NodePort:
+		port.NodePort = *p.SourcePort
+	default:
+		port.Port = *p.SourcePort
+	}
+	return port
+}
+
+func fallback(w *servicegen.Workload, opts Options) servicegen.Template {
+	var spec corev1.ServiceSpec
+	ids, names := map[rules.PortID]bool{}, map[string]bool{}
+	for _, c := range w.Containers {
+		for _, declared := range c.Ports {
+			port := corev1.ServicePort{
+				Name:     cmp.Or(declared.Name, strconv.Itoa(int(declared.ContainerPort))) + "-" + c.Name,
+				Protocol: declared.Protocol, Port: declared.ContainerPort, TargetPort: intstr.FromInt32(declared.ContainerPort),
+			}
+			if names[port.Name] || len(validation.IsDNS1123Label(port.Name)) > 0 {
+				port.Name = rules.OwnName(&port)
+			}
+			if id := rules.IDOf(&port); !c.Sidecar && !ids[id] {
+				ids[id], names[port.Name], spec.Ports = true, true, append(spec.Ports, port)
+			}
+		}
+	}
+	if opts.AlwaysHeadless || len(spec.Ports) == 0 {
+		spec.ClusterIP = corev1.ClusterIPNone
+	}
+	if len(spec.Ports) == 0 {
+		spec.Ports = []corev1.ServicePort{{Name: "default", Protocol: corev1.ProtocolTCP, Port: 42, TargetPort: intstr.FromInt32(42)}}
+	}
+	return servicegen.Template{Spec: spec, Path: field.NewPath("fallback")}
+}
+
+// PlanOptions returns the options under which the workload's Services are Rancher's:
+// they are known by the UID in their owner reference alone, are pruned, and switch
+// between headless and not. Pass the plan through [PruneOnlyGenerated].
+func PlanOptions(w servicegen.Workload) plan.Options {
+	return plan.Options{
+		Owner: w.Owner, Ownership: ownership.Policy{Marker: ownership.NoMarker()},
+		Prune: true, Recreate: plan.RecreateIfLossless, Merge: plan.MergeOptions{Record: plan.NoRecord()},
+	}
+}
+
+// PruneOnlyGenerated holds back the prune of each Service that the workload owns
+// but that lacks Rancher's mark of a generated one.
+func PruneOnlyGenerated(p plan.Plan) plan.Plan {
+	var spared []types.NamespacedName
+	for _, step := range p.Steps {
+		if step.Action == plan.Delete && step.Live != nil && !metav1.HasAnnotation(step.Live.ObjectMeta, madeAnnotation) {
+			spared = append(spared, step.Key)
+		}
+	}
+	return p.Hold(spared...)
+}
