@@ -1,0 +1,226 @@
+package main
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"unicode/utf16"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/svckit/svckit/internal/fixture"
+	"github.com/svckit/svckit/servicegen/plan"
+	"github.com/svckit/svckit/servicegen/servicetest"
+)
+
+func call(stdin string, args ...string) (code int, stdout, stderr string) {
+	var out, errs bytes.Buffer
+	code = run(args, console{stdin: strings.NewReader(stdin), stdout: &out, stderr: &errs})
+	return code, out.String(), errs.String()
+}
+
+func succeed(t *testing.T, stdin string, args ...string) string {
+	t.Helper()
+	code, stdout, stderr := call(stdin, args...)
+	require.Zero(t, code, stderr)
+	return stdout
+}
+
+func shop() string { return string(fixture.Must(os.ReadFile("testdata/shop.yaml"))) }
+
+func Example() {
+	run([]string{"-services", "-n", "shop", "testdata/shop.yaml"}, console{stdout: os.Stdout, stderr: os.Stdout})
+	// Output:
+	// apiVersion: v1
+	// kind: Service
+	// metadata:
+	//   annotations:
+	//     owner: Zoë
+	//     svckit/managed: v1;annotations=owner
+	//   name: front
+	//   namespace: shop
+	// spec:
+	//   ports:
+	//   - port: 80
+	//     targetPort: http
+	//   selector:
+	//     app: web
+	//   type: NodePort
+}
+
+func TestAnOrdinaryFileGivesWhatACleanOneDoes(t *testing.T) {
+	clean := shop()
+	replace := func(pairs ...string) string {
+		require.Contains(t, clean, pairs[0])
+		return strings.NewReplacer(pairs...).Replace(clean)
+	}
+	inUTF16 := func(order binary.AppendByteOrder, text string) string {
+		var raw []byte
+		for _, unit := range utf16.Encode([]rune(text)) {
+			raw = order.AppendUint16(raw, unit)
+		}
+		return string(raw)
+	}
+	var objects []string
+	for _, text := range strings.Split(clean, "---\n") {
+		objects = append(objects, string(fixture.Must(json.MarshalIndent(fixture.YAML[any](text), "", "\t"))))
+	}
+	for name, text := range map[string]string{
+		"CRLF":                      replace("\n", "\r\n"),
+		"a byte-order mark":         "\uFEFF" + clean,
+		"joined files with marks":   replace("---\n", "---\n\uFEFF"),
+		"UTF-16 from PowerShell":    inUTF16(binary.LittleEndian, "\uFEFF"+replace("\n", "\r\n")),
+		"big-endian UTF-16":         inUTF16(binary.BigEndian, clean),
+		"comments":                  "# a\n" + replace("---\n", "--- # b\n# c\n"),
+		"empty documents":           "---\n---\n" + replace("---\n", "---\n\n---\nnull\n---\n") + "---",
+		"directives and ends":       "%YAML 1.2\n---\n" + replace("---\n", "...\n---\n") + "...\n",
+		"anchors and merges":        replace("matchLabels:\n      app: web", "matchLabels: &web\n      app: web", "labels:\n        app: web", "labels:\n        <<: *web\n        app: web"),
+		"Helm output":               "Pulled: example.com/chart:1\nDigest: sha256:0\n---\n# Source: chart/templates/a.yaml\n" + replace("        app: dns\n", "        app: dns\n        app: dns\n"),
+		"old apiVersions":           replace("apps/v1\nkind: Deployment", "extensions/v1beta1\nkind: Deployment", "apps/v1\n", "apps/v1beta2\n", "  selector:\n    matchLabels:\n      app: web\n", ""),
+		"unknown kinds":             clean + "---\n{apiVersion: serving.knative.dev/v1, kind: Service, metadata: {name: 1}, spec: {template: {}}}\n--- {apiVersion: x.io/v1, kind: AllowList, spec: 1}",
+		"a separator inside a text": clean + "---\napiVersion: v1\nkind: ConfigMap\ndata:\n  a: |\n    ---\n    kind: Pod\n",
+		"a List":                    `{"apiVersion": "v1", "kind": "List", "items": [` + strings.Join(objects, ",") + "]}",
+		"a JSON array":              "[" + strings.Join(objects, ",") + "]",
+		"JSON in a row":             strings.Join(objects, "\n"),
+		"JSON between separators":   strings.Join(objects, "\n---\n"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			for _, mode := range []string{"-services=false", "-services"} {
+				want := succeed(t, clean, mode, "-")
+				require.NotEmpty(t, want)
+				assert.Equal(t, want, succeed(t, text, mode, "-"))
+			}
+		})
+	}
+}
+
+func TestAMistakeIsNamed(t *testing.T) {
+	const web, dns, front = "standard input: document 1 (Deployment web): ", "standard input: document 2 (StatefulSet dns): ", "standard input: document 3 (Service front): "
+	const containerPorts = "spec.template.spec.containers[0].ports"
+	for _, c := range []struct{ name, old, new, mode, want string }{
+		{"a quoted container port", "8080", `"8080"`, "", web + containerPorts + `[0].containerPort: Invalid value: "8080": must be a whole number`},
+		{"a lower-case protocol", "UDP", "udp", "", dns + containerPorts + "[1].protocol: Unsupported value"},
+		{"a namespace that is a number", "  name: web\n", "  name: web\n  namespace: 1\n", "", web + "metadata.namespace"},
+		{"a lower-case kind", "kind: Deployment", "kind: deployment", "", "document 1 (deployment web): kind: Unsupported value"},
+		{"no apiVersion", "apiVersion: v1\n", "", "", front + "apiVersion: Required"},
+		{"one name twice", "dns-peers", "web", "", dns + "metadata.name: Duplicate"},
+		{"a missing separator", "---\napiVersion: v1", "apiVersion: v1", "", `document 2: line 42: key "apiVersion" already set`},
+		{"bad indentation", "  type: NodePort", "\ttype: NodePort", "", "document 3: yaml: line 50:"},
+		{"a template that was not rendered", "name: dns\nspec", "name: {{ .Name }}-a\nspec", "", "helm template"},
+		{"Latin-1", "ë", "\xeb", "", "standard input: line 48 is neither UTF-8 nor UTF-16"},
+		{"a quoted Service port", "port: 80\n", "port: '80'\n", "-services", front + "spec.ports[0].port: Invalid value"},
+		{"a misspelt Service field", "targetPort", "targetport", "-services", front + "spec.ports[0].targetport: Forbidden: unknown field"},
+		{"an invalid Service", "NodePort", "Nodeport", "-services", front + "spec.type: Unsupported value"},
+		{"an unquoted annotation", "Zoë", "true", "-services", front + "metadata.annotations[owner]: Invalid value: true: must be a string"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			code, stdout, stderr := call(strings.Replace(shop(), c.old, c.new, 1), strings.Fields(c.mode+" -")...)
+			assert.Equal(t, exitBadInput, code)
+			assert.Empty(t, stdout)
+			assert.Contains(t, stderr, c.want)
+		})
+	}
+}
+
+type endless struct{ read int }
+
+func (e *endless) Read(p []byte) (int, error) {
+	e.read += len(p)
+	return len(p), nil
+}
+
+func TestInputPastTheLimitIsNotRead(t *testing.T) {
+	var in endless
+	var stderr bytes.Buffer
+	assert.Equal(t, exitBadInput, run([]string{"-"}, console{stdin: &in, stdout: io.Discard, stderr: &stderr}))
+	assert.Contains(t, stderr.String(), "larger than 16 MiB")
+	assert.Equal(t, maxFileSize+1, in.read)
+}
+
+func TestExitCodes(t *testing.T) {
+	for args, want := range map[string]int{
+		"": 2, "-x -": 2, "-services -prune -": 2, "-o text -": 2, "-o yaml -live x -": 2, "-n A -": 2, "-live - -": 2,
+		"missing.yaml": 1, "testdata": 1, "-live missing.yaml -": 1,
+		"-h": 0, "-": 0, "- -n shop": 0,
+	} {
+		code, stdout, _ := call("", strings.Fields(args)...)
+		assert.Equal(t, want, code, args)
+		assert.Empty(t, stdout, args)
+	}
+}
+
+func TestASkippedWorkloadIsALineAndNoFailure(t *testing.T) {
+	code, stdout, stderr := call("{apiVersion: batch/v1, kind: Job, metadata: {name: once}, spec: {template: {}}}", "-o", "json", "-")
+	assert.Zero(t, code)
+	assert.JSONEq(t, `{"apiVersion": "v1", "kind": "List", "items": []}`, stdout)
+	assert.Equal(t, "standard input: document 1 (Job once): workload skipped: it runs to completion\n", stderr)
+}
+
+func TestPlans(t *testing.T) {
+	const noPorts, headless = "          ports:\n            - name: http\n              containerPort: 8080\n", "type: ClusterIP\n  clusterIP: None"
+	for _, c := range []struct{ name, appliedWith, old, new, flags, want string }{
+		{name: "what was applied is quiet", want: "none web, none dns-peers"},
+		{name: "so are hand-written Services", appliedWith: "-services", flags: "-services", want: "none front"},
+		{name: "a new port", old: "8080", new: "9090", want: "update web, none dns-peers"},
+		{name: "nothing is pruned by default", old: noPorts, want: "none dns-peers"},
+		{name: "a prune", old: noPorts, flags: "-prune", want: "delete web, none dns-peers"},
+		{name: "a conflict", appliedWith: "-services", old: "  name: web\n", new: "  name: front\n", want: "conflict front, create dns-peers"},
+		{name: "an adoption", appliedWith: "-services", old: "  name: web\n", new: "  name: front\n", flags: "-adopt", want: "update front, create dns-peers"},
+		{name: "a frozen field", appliedWith: "-services", old: "type: NodePort", new: headless, flags: "-services", want: "blocked front"},
+		{name: "a recreate", appliedWith: "-services", old: "type: NodePort", new: headless, flags: "-services -recreate", want: "recreate front"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			var applied struct{ Items []*corev1.Service }
+			require.NoError(t, json.Unmarshal([]byte(succeed(t, shop(), strings.Fields(c.appliedWith+" -o json -")...)), &applied))
+			server := servicetest.NewServer(servicetest.Options{})
+			require.NoError(t, server.Seed(applied.Items...))
+			live := filepath.Join(t.TempDir(), "live.json")
+			require.NoError(t, os.WriteFile(live, fixture.Must(json.Marshal(map[string]any{"apiVersion": "v1", "kind": "ServiceList", "items": server.Services()})), 0o600))
+
+			var steps []struct {
+				Action  plan.Action
+				Name    string
+				Service *corev1.Service
+			}
+			output := succeed(t, strings.Replace(shop(), c.old, c.new, 1), append(strings.Fields(c.flags), "-o", "json", "-live", live, "-")...)
+			require.NoError(t, json.Unmarshal([]byte(output), &steps))
+			var got []string
+			for _, step := range steps {
+				got = append(got, fmt.Sprint(step.Action, " ", step.Name))
+				assert.Equal(t, step.Action.Writes() && step.Action != plan.Delete, step.Service != nil)
+				if step.Action == plan.Update {
+					fixture.Must(server.Update(t.Context(), nil, step.Service))
+				}
+			}
+			assert.Equal(t, c.want, strings.Join(got, ", "))
+		})
+	}
+}
+
+func TestColour(t *testing.T) {
+	for _, c := range []struct {
+		name       string
+		isTerminal bool
+		env        map[string]string
+		want       string
+	}{
+		{"on a terminal", true, nil, "\x1b[32mcreate default/front: does not exist\x1b[0m\n"},
+		{"not in a pipe", false, nil, "create default/front: does not exist\n"},
+		{"not with NO_COLOR", true, map[string]string{"NO_COLOR": "1"}, "create default/front: does not exist\n"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			var out bytes.Buffer
+			colour := wantsColour(c.isTerminal, func(key string) string { return c.env[key] })
+			require.Zero(t, run([]string{"-services", "-live", "-", "testdata/shop.yaml"}, console{strings.NewReader(""), &out, io.Discard, colour}))
+			assert.True(t, strings.HasPrefix(out.String(), c.want), "%q", out.String())
+		})
+	}
+}
