@@ -21,6 +21,15 @@ type sideError struct {
 
 // syncBoth plans a pass over a pair whose Services are both there.
 func (s *syncer) syncBoth() error {
+	for _, side := range [...]Side{Source, Target} {
+		if replaced := s.State.replaced.on(side); replaced != 0 && replaced == revisionOf(s.live(side)) {
+			// Its old values would pass for edits. A write that changed nothing leaves
+			// the resourceVersion too, so a state that the caller keeps waits only once.
+			s.State.replaced = digests{}
+			s.wait(side, rules.NextPass, "it was read before our last write to it")
+			return nil
+		}
+	}
 	seen, err := s.observe(s.Source, s.Target)
 	if err != nil {
 		return err
@@ -103,6 +112,14 @@ func (s *syncer) planWrites(source, target plan.Merged, decided moves, receipt m
 	next := after.state
 	if next.serial = s.State.serial; writesSource || receipt != nil || !next.sameContent(s.State) {
 		next.serial++
+	} else {
+		next.replaced = s.State.replaced
+	}
+	if writesSource {
+		next.replaced.source = revisionOf(s.Source)
+	}
+	if len(target.Changes) > 0 && s.CallerKeepsState { // A stored state is as old as its target.
+		next.replaced.target = revisionOf(s.Target)
 	}
 	delete(target.Service.Annotations, restoreAnnotation)
 	if delete(target.Service.Annotations, stateAnnotation); !s.CallerKeepsState {
@@ -158,6 +175,7 @@ func (s *syncer) acknowledge(source *corev1.Service, decided moves, earlier map[
 	halfway := s.State
 	if halfway.entries = maps.Clone(halfway.entries); !halfway.isZero() {
 		maps.Copy(halfway.entries, received)
+		halfway.replaced.source = next.replaced.source
 	}
 	return halfway, nil
 }

@@ -28,8 +28,11 @@ type State struct {
 	// serial tells two states apart that have the same content.
 	serial uint64
 	// of is a digest of the source's UID. In a receipt, it is of the state amended.
-	of      uint64
-	entries map[plan.Field]digests
+	of uint64
+	// replaced has digests of the resourceVersions that were overwritten in coming
+	// to agree. A Service that still has one comes from a cache that lags.
+	replaced digests
+	entries  map[plan.Field]digests
 }
 
 // digests holds one field's digest on each side. Zero is absent or the default.
@@ -64,15 +67,19 @@ func (s State) String() string {
 	}
 	text := []byte("v1;")
 	text = append(strconv.AppendUint(text, s.serial, 16), ';')
-	text = strconv.AppendUint(text, s.of, 16)
+	text = append(strconv.AppendUint(text, s.of, 16), ';')
+	text = s.replaced.appendTo(text)
 	for _, f := range slices.Sorted(maps.Keys(s.entries)) {
-		entry := s.entries[f]
-		text = append(append(append(text, ';'), f...), '=')
-		if text = strconv.AppendUint(text, entry.source, 16); entry.target != entry.source {
-			text = strconv.AppendUint(append(text, ':'), entry.target, 16)
-		}
+		text = s.entries[f].appendTo(append(append(append(text, ';'), f...), '='))
 	}
 	return string(text)
+}
+
+func (d digests) appendTo(text []byte) []byte {
+	if text = strconv.AppendUint(text, d.source, 16); d.target != d.source {
+		text = strconv.AppendUint(append(text, ':'), d.target, 16)
+	}
+	return text
 }
 
 // ParseState reads what [State.String] wrote, in this release or an earlier one.
@@ -86,19 +93,24 @@ func ParseState(text string) (State, error) {
 		ok = ok && err == nil
 		return n
 	}
-	serial, rest, _ := strings.Cut(rest, ";")
-	of, rest, more := strings.Cut(rest, ";")
-	s := State{serial: number(serial), of: number(of), entries: make(map[plan.Field]digests, strings.Count(rest, "="))}
-	for previous := ""; more && ok; {
-		var entry string
-		entry, rest, more = strings.Cut(rest, ";")
-		name, pair, _ := strings.Cut(entry, "=")
-		source, target, differ := strings.Cut(pair, ":")
+	pair := func(text string) digests {
+		source, target, differ := strings.Cut(text, ":")
 		d := digests{source: number(source)}
 		if d.target = d.source; differ {
 			d.target = number(target)
 		}
-		s.entries[plan.Field(name)], ok, previous = d, ok && name > previous, name
+		return d
+	}
+	serial, rest, _ := strings.Cut(rest, ";")
+	of, rest, _ := strings.Cut(rest, ";")
+	replaced, rest, more := strings.Cut(rest, ";")
+	s := State{serial: number(serial), of: number(of), replaced: pair(replaced), entries: make(map[plan.Field]digests, strings.Count(rest, "="))}
+	for previous := ""; more && ok; {
+		var entry string
+		entry, rest, more = strings.Cut(rest, ";")
+		name, value, _ := strings.Cut(entry, "=")
+		s.entries[plan.Field(name)] = pair(value)
+		ok, previous = ok && name > previous, name
 	}
 	if !ok {
 		return State{}, rules.AsError(field.ErrorList{field.Invalid(field.NewPath("state"), rules.Shorten(text, 80), "is not a sync state that this release can read")})
@@ -121,4 +133,12 @@ func openReceipt(source, target *corev1.Service) map[plan.Field]digests {
 		return receipt.entries
 	}
 	return nil
+}
+
+// revisionOf returns what State.replaced holds for a Service that is overwritten.
+func revisionOf(svc *corev1.Service) uint64 {
+	if svc.ResourceVersion == "" {
+		return 0
+	}
+	return names.Sum(string(svc.UID), svc.ResourceVersion)
 }

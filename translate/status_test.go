@@ -105,7 +105,7 @@ func FuzzStoredAnnotations(f *testing.F) {
 	opts := options{Scheme: flat("red"), DeleteSource: true, RecreateSource: plan.RecreateAlways, RecreateTarget: plan.RecreateAlways}
 	pair := translate.Pair{Key: fixture.Key("web"), Source: fixture.Web("labels: {a: b}")}
 	pair.Target = fixture.Must(translate.Sync(pair, opts))[0].Plan.Steps[0].Service
-	for _, seed := range []string{pair.Target.Annotations["svckit/agreed"], pair.Target.Annotations["svckit/source"], "v1", "v1;0;0", "v1;0;0;", "v1;0;0;spec.type=1:0;x[=2", "v2", "v1;{}"} {
+	for _, seed := range []string{pair.Target.Annotations["svckit/agreed"], pair.Target.Annotations["svckit/source"], "v1", "v1;0;0;0", "v1;0;0;0;", "v1;0;0;1:2;spec.type=1:0;x[=2", "v2", "v1;{}"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

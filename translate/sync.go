@@ -21,8 +21,8 @@ type Pair struct {
 	// Key is the namespace and name of the source.
 	Key types.NamespacedName
 	// Source is nil if there is none. So is Target, which is the Service at
-	// Scheme.Target(Key), whoever made it. Be sure of a missing source, by an
-	// uncached read if need be: its target is deleted.
+	// Scheme.Target(Key), whoever made it. They may come from caches, but confirm
+	// with the server that a Service is missing if that would delete the other.
 	Source, Target *corev1.Service
 	// State is the last one that you kept, if you keep any. One that is stored on
 	// the target takes precedence.

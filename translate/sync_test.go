@@ -125,6 +125,31 @@ func TestEdits(t *testing.T) {
 	})
 }
 
+func TestALaggingCacheDoesNotUndoOurOwnWrite(t *testing.T) {
+	for name, c := range map[string]struct {
+		opts           options
+		edited, lagged translate.Side
+	}{
+		"the source's cache":                    {options{}, target, source},
+		"the source's, with the caller's state": {options{CallerKeepsState: true}, target, source},
+		"the target's, with the caller's state": {options{CallerKeepsState: true}, source, target},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, c.opts)
+			synced("labels: {a: one}")(w)
+			old := w.Get(t.Context(), c.lagged)
+			label(c.edited, "a: two")(w)
+			fixture.Must(w.Settle(t.Context()))
+
+			pair := w.Pair(t.Context())
+			*map[translate.Side]*corev1.Service{source: pair.Source, target: pair.Target}[c.lagged] = *old
+			plans := fixture.Must(translate.Sync(pair, w.Options))
+			require.Len(t, plans, 1)
+			assert.Equal(t, plan.Wait, plans[0].Plan.Steps[0].Action)
+		})
+	}
+}
+
 func TestEveryFieldTravelsBothWays(t *testing.T) {
 	var stories []story
 	for f, edit := range fixture.SpecEdits() {
