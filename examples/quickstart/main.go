@@ -57,12 +57,7 @@ func reconcile(ctx context.Context, client apply.Client, deployment *appsv1.Depl
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	opts := plan.Options{Owner: w.Owner, Prune: true}
-	live, err := apply.Gather(ctx, client, desired, opts)
-	if err != nil {
-		return plan.Plan{}, err
-	}
-	p, err := plan.Compute(desired, live, opts)
+	p, err := apply.Plan(ctx, client, desired, plan.Options{Owner: w.Owner, Prune: true})
 	if err != nil {
 		return plan.Plan{}, err
 	}

@@ -43,7 +43,7 @@ func ExampleReconcile() {
 	// {Normal ServiceDelete delete shop/web: no longer desired}
 }
 
-// The three parts of Reconcile, with a filter between them.
+// The two halves of Reconcile, with a filter between them.
 func ExampleRun() {
 	ctx, client := context.Background(), servicetest.NewServer(servicetest.Options{})
 	if err := client.Seed(service("web", 80)); err != nil {
@@ -51,17 +51,37 @@ func ExampleRun() {
 	}
 	desired := []*corev1.Service{service("web", 81), service("admin", 90)}
 
-	live, err := apply.Gather(ctx, client, desired, plan.Options{})
-	if err != nil {
-		log.Fatal(err)
-	}
-	p, err := plan.Compute(desired, live, plan.Options{})
+	p, err := apply.Plan(ctx, client, desired, plan.Options{})
 	if err != nil {
 		log.Fatal(err)
 	}
 	result, err := apply.Run(ctx, client, p.CreateOnly())
 	fmt.Println(client.Writes(), result.Outcomes[1].Stored.Spec.ClusterIP, err)
 	// Output: [create shop/admin] 10.96.1.2 <nil>
+}
+
+func ExampleRunEach() {
+	ctx, client := context.Background(), servicetest.NewServer(servicetest.Options{})
+	p, err := apply.Plan(ctx, client, []*corev1.Service{service("web", 80), service("admin", 90)}, plan.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	_, err = apply.RunEach(ctx, client, p, func(step plan.Step, run func() error) error {
+		fmt.Println("the Deployment of", step.Key.Name, "goes after", client.Writes())
+		return run()
+	})
+	fmt.Println(err)
+	// Output:
+	// the Deployment of web goes after []
+	// the Deployment of admin goes after [create shop/web]
+	// <nil>
+}
+
+func ExampleGather() {
+	client := servicetest.NewServer(servicetest.Options{})
+	live, err := apply.Gather(context.Background(), client, []*corev1.Service{service("web", 80)}, plan.Options{Owner: shop(), Prune: true})
+	fmt.Println(live, client.Requests(), err)
+	// Output: [] [list shop/ get shop/web] <nil>
 }
 
 func ExampleTeardown() {

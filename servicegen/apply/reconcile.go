@@ -16,15 +16,21 @@ import (
 // plan.Compute and [Run]. With pruning on, an empty set deletes all of the
 // owner's Services, so never call it after an error in building desired.
 func Reconcile(ctx context.Context, client Client, desired []*corev1.Service, opts plan.Options) (Result, error) {
-	live, err := Gather(ctx, client, desired, opts)
-	if err != nil {
-		return Result{}, err
-	}
-	p, err := plan.Compute(desired, live, opts)
+	p, err := Plan(ctx, client, desired, opts)
 	if err != nil {
 		return Result{}, err
 	}
 	return Run(ctx, client, p)
+}
+
+// Plan is the half of [Reconcile] that only reads. Use it for a dry run, or to
+// filter the plan before [Run].
+func Plan(ctx context.Context, reader Reader, desired []*corev1.Service, opts plan.Options) (plan.Plan, error) {
+	live, err := Gather(ctx, reader, desired, opts)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	return plan.Compute(desired, live, opts)
 }
 
 // Teardown deletes all the Services that have the exact claim, even for an owner

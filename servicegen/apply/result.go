@@ -34,7 +34,8 @@ const (
 	Hidden State = "hidden"
 	// Refused is a blocked, conflict or invalid step.
 	Refused State = "refused"
-	// Skipped is a write that was not sent, because of an earlier failure.
+	// Skipped is a write that was not sent, because of an earlier failure or at the
+	// choice of [RunEach]'s caller.
 	Skipped State = "skipped"
 	// Failed is a write that returned an error. It may have landed all the same.
 	Failed State = "failed"

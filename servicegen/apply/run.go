@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,37 +28,69 @@ import (
 // failures. A create that merely finds its name taken is neither: that is the
 // [Hidden] outcome and a short RequeueAfter.
 func Run(ctx context.Context, applier Applier, p plan.Plan) (Result, error) {
-	if applier == nil {
-		applier = Funcs{}
-	}
-	r := runner{applier: applier, stopped: map[types.NamespacedName]bool{}, written: map[types.NamespacedName]*corev1.Service{}}
-	result := Result{Outcomes: make([]Outcome, 0, len(p.Steps))}
+	r := newRunner(applier, p)
 	var errs []error
 	for _, step := range p.Steps {
-		outcome := r.run(ctx, step)
-		result.Outcomes = append(result.Outcomes, outcome)
+		errs = append(errs, r.take(ctx, step))
+	}
+	return r.result, errors.Join(errs...)
+}
 
-		wait := step.Wait
-		if outcome.State == Hidden {
-			wait = rules.NextPass
+// RunEach is [Run] for a controller that applies other objects between its Services.
+// It hands each step to around, which calls run to carry it out, and it stops at the
+// first error that around returns. A step that is not run counts as skipped.
+func RunEach(ctx context.Context, applier Applier, p plan.Plan, around func(step plan.Step, run func() error) error) (Result, error) {
+	if around == nil {
+		return Result{}, missing("function")
+	}
+	r := newRunner(applier, p)
+	var err error
+	for i, step := range p.Steps {
+		if err == nil {
+			err = around(step, sync.OnceValue(func() error { return r.take(ctx, step) }))
 		}
-		if wait > 0 && (result.RequeueAfter == 0 || wait < result.RequeueAfter) {
-			result.RequeueAfter = wait
-		}
-		if outcome.Err != nil || outcome.State == Skipped {
-			r.stopped[step.Key] = true
-		}
-		if outcome.Err != nil && (outcome.State != Hidden || !apierrors.IsAlreadyExists(outcome.Err)) {
-			errs = append(errs, fmt.Errorf("%s %s: %w", step.Action, rules.Printable(step.Key.String()), outcome.Err))
+		if len(r.result.Outcomes) == i {
+			r.result.Outcomes, r.stopped[step.Key] = append(r.result.Outcomes, Outcome{Step: step, State: Skipped}), true
 		}
 	}
-	return result, errors.Join(errs...)
+	return r.result, err
 }
 
 type runner struct {
 	applier Applier
 	stopped map[types.NamespacedName]bool
 	written map[types.NamespacedName]*corev1.Service
+	result  Result
+}
+
+func newRunner(applier Applier, p plan.Plan) *runner {
+	if applier == nil {
+		applier = Funcs{}
+	}
+	return &runner{
+		applier: applier, stopped: map[types.NamespacedName]bool{}, written: map[types.NamespacedName]*corev1.Service{},
+		result: Result{Outcomes: make([]Outcome, 0, len(p.Steps))},
+	}
+}
+
+// take runs a step, adds it to the result, and returns its share of the error.
+func (r *runner) take(ctx context.Context, step plan.Step) error {
+	outcome := r.run(ctx, step)
+	r.result.Outcomes = append(r.result.Outcomes, outcome)
+	wait := step.Wait
+	if outcome.State == Hidden {
+		wait = rules.NextPass
+	}
+	if soonest := &r.result.RequeueAfter; wait > 0 && (*soonest == 0 || wait < *soonest) {
+		*soonest = wait
+	}
+	if outcome.Err != nil || outcome.State == Skipped {
+		r.stopped[step.Key] = true
+	}
+	if outcome.Err == nil || outcome.State == Hidden && apierrors.IsAlreadyExists(outcome.Err) {
+		return nil
+	}
+	return fmt.Errorf("%s %s: %w", step.Action, rules.Printable(step.Key.String()), outcome.Err)
 }
 
 func (r *runner) run(ctx context.Context, step plan.Step) Outcome {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -79,6 +80,34 @@ func TestFailures(t *testing.T) {
 			assert.ErrorContains(t, err, c.says)
 			assert.ErrorAs(t, err, new(*apierrors.StatusError))
 			assert.Equal(t, corev1.EventTypeWarning, result.Outcomes[0].Event().Type)
+		})
+	}
+}
+
+func TestRunEach(t *testing.T) {
+	stop := errors.New("stop")
+	for _, c := range []struct {
+		name   string
+		atB    func(run func() error) error
+		states string
+		err    error
+	}{
+		{"a step runs once, however often it is asked to", func(run func() error) error { return errors.Join(run(), run()) }, "[applied applied applied applied]", nil},
+		{"a step that is passed over holds back the prunes", func(func() error) error { return nil }, "[applied skipped applied skipped]", nil},
+		{"an error stops the rest", func(func() error) error { return stop }, "[applied skipped skipped skipped]", stop},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := serverWith(t, servicetest.Options{}, "old")
+			p := fixture.Must(apply.Plan(t.Context(), server, fixture.Services("a", "b", "c"), options()))
+			result, err := apply.RunEach(t.Context(), server, p, func(step plan.Step, run func() error) error {
+				if step.Key.Name == "b" {
+					return c.atB(run)
+				}
+				return run()
+			})
+			assert.Equal(t, c.err, err)
+			assert.Equal(t, c.states, states(result))
+			assert.Len(t, server.Writes(), strings.Count(c.states, "applied"))
 		})
 	}
 }

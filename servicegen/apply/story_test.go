@@ -88,7 +88,7 @@ func (p pass) run(t *testing.T, server *servicetest.Server, opts plan.Options) {
 	}
 	desired := fixture.Services(p.desired...)
 	compute := func() plan.Plan {
-		computed := fixture.Must(plan.Compute(desired, fixture.Must(apply.Gather(t.Context(), server, desired, opts)), opts))
+		computed := fixture.Must(apply.Plan(t.Context(), server, desired, opts))
 		if p.filter != nil {
 			return p.filter(computed)
 		}

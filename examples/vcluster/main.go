@@ -1,0 +1,20 @@
+// Vcluster syncs a Service between a virtual cluster and its host, on two in-memory servers.
+package main
+
+import (
+	"context"
+	"log"
+	"net/netip"
+	"os"
+
+	"github.com/svckit/svckit/examples/vcluster/syncer"
+	"github.com/svckit/svckit/servicegen/servicetest"
+)
+
+func main() {
+	virtual := servicetest.NewServer(servicetest.Options{})
+	host := servicetest.NewServer(servicetest.Options{ServiceRanges: []netip.Prefix{netip.MustParsePrefix("10.96.128.0/17")}})
+	if err := syncer.Demo(context.Background(), os.Stdout, virtual, host); err != nil {
+		log.Fatal(err)
+	}
+}
