@@ -93,7 +93,8 @@ func (c *cluster) start() error {
 	env.ControlPlane.GetAPIServer().Configure().
 		Set("service-cluster-ip-range", c.ranges).
 		Set("advertise-address", "127.0.0.1").
-		Set("endpoint-reconciler-type", "none")
+		Set("endpoint-reconciler-type", "none").
+		Set("enable-admission-plugins", "OwnerReferencesPermissionEnforcement")
 	if c.nodePorts != "" {
 		env.ControlPlane.GetAPIServer().Configure().Set("service-node-port-range", c.nodePorts)
 	}

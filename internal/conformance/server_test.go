@@ -62,7 +62,8 @@ func TestEachClientNeedsOnlyItsOwnVerbs(t *testing.T) {
 			c.add(t, &role, &binding)
 			client := adapt(kubernetes.NewForConfigOrDie(c.as(t, user)))
 
-			opts := plan.Options{Owner: fixture.Owner("main")}
+			// This server enforces the further permissions that a reference can need.
+			opts := plan.Options{Owner: fixture.Owner("main"), Ownership: ownership.Policy{Reference: ownership.NoReference}}
 			for _, fields := range []string{"labels: {a: b}, ports: [{name: t, port: 53}]", "type: NodePort, ports: [{name: t, port: 53}, {name: u, port: 53, protocol: UDP}]"} {
 				desired := fixture.Services("web: " + fields)
 				requireFulfils(t, reconcile(t, client, desired, opts).Service(fixture.Key("web")), desired[0])
@@ -75,11 +76,11 @@ func TestEachClientNeedsOnlyItsOwnVerbs(t *testing.T) {
 	}
 }
 
-// as returns a config that acts as the user, once the user may get Services.
+// as returns a config that acts as the user, once the user may create Services.
 func (c *cluster) as(t testing.TB, user string) *rest.Config {
 	require.Eventually(t, func() bool {
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
-			User: user, ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: fixture.Namespace, Verb: "get", Resource: "services"},
+			User: user, ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: fixture.Namespace, Verb: "create", Resource: "services"},
 		}}
 		return c.client.Create(context.Background(), review) == nil && review.Status.Allowed
 	}, 30*time.Second, 20*time.Millisecond)

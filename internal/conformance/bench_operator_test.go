@@ -1,0 +1,73 @@
+package conformance
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/svckit/svckit/internal/fixture"
+)
+
+// BenchmarkOperator runs the operator's own binary over 2,000 Deployments, twice.
+// The API server counts the writes. It needs Linux, for the peak memory.
+func BenchmarkOperator(b *testing.B) {
+	const workloads = 2000
+	c, program := dualStack.use(b), build(b, "../../examples/operator", ".")
+	kubeconfig := filepath.Join(b.TempDir(), "kubeconfig")
+	require.NoError(b, os.WriteFile(kubeconfig, c.env.KubeConfig, 0o600))
+	for i := range workloads {
+		c.add(b, exposedWorkload("Deployment", fmt.Sprint("web-", i), ""))
+	}
+	writes := func() float64 {
+		text := fixture.Must(c.clientset.RESTClient().Get().AbsPath("/metrics").DoRaw(b.Context()))
+		return sum(text, `apiserver_request_total\{.*resource="services".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)`)
+	}
+
+	for _, run := range []struct {
+		name   string
+		writes float64
+	}{{"first", workloads}, {"restart", 0}} {
+		listener := fixture.Must(net.Listen("tcp", "127.0.0.1:0"))
+		require.NoError(b, listener.Close())
+		operator := exec.Command(program, "-kubeconfig", kubeconfig, "-metrics-bind-address", listener.Addr().String())
+		before, start := writes(), time.Now()
+		require.NoError(b, operator.Start())
+		b.Cleanup(func() { _ = operator.Process.Kill() }) // It has normally ended by then.
+
+		require.Eventually(b, func() bool {
+			response, err := http.Get("http://" + listener.Addr().String() + "/metrics")
+			if err != nil {
+				return false
+			}
+			text := fixture.Must(io.ReadAll(response.Body))
+			require.NoError(b, response.Body.Close())
+			return sum(text, `svckit_steps_total\{action="none".*\} (\S+)`) >= workloads && sum(text, `workqueue_depth\{.*\} (\S+)`) == 0
+		}, 10*time.Minute, 200*time.Millisecond)
+		b.ReportMetric(time.Since(start).Seconds(), run.name+"-seconds")
+		status := fixture.Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", operator.Process.Pid)))
+		b.ReportMetric(sum(status, `VmHWM:\s+(\d+)`)/1024, run.name+"-peak-MiB")
+		require.NoError(b, operator.Process.Signal(os.Interrupt))
+		require.NoError(b, operator.Wait())
+
+		b.ReportMetric(writes()-before, run.name+"-writes")
+		require.Equal(b, run.writes, writes()-before)
+	}
+}
+
+// sum adds up the numbers that the pattern captures at the start of a line.
+func sum(text []byte, pattern string) (total float64) {
+	for _, match := range regexp.MustCompile("(?m)^"+pattern).FindAllSubmatch(text, -1) {
+		total += fixture.Must(strconv.ParseFloat(string(match[1]), 64))
+	}
+	return total
+}
