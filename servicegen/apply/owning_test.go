@@ -135,6 +135,7 @@ func TestOrder(t *testing.T) {
 	hold := func(name string) func(plan.Plan) plan.Plan {
 		return func(p plan.Plan) plan.Plan { return p.Hold(fixture.Key(name)) }
 	}
+	const balancer = "type: LoadBalancer, externalTrafficPolicy: Local, healthCheckNodePort: 30002, ports: [{port: 80, nodePort: 30001}]"
 	const ipA, ipB = ": clusterIP: 10.96.0.1", ": clusterIP: 10.96.0.2"
 	tell(t, []story{
 		{name: "a holder moves on first", passes: []pass{
@@ -173,6 +174,12 @@ func TestOrder(t *testing.T) {
 			{desired: list{"a" + ipB, "b" + ipA}, opts: recreate(plan.RecreateIfLossless), steps: "blocked a, blocked b"},
 			{desired: list{"a" + ipB, "b" + ipA}, opts: always, steps: "recreate a, wait a, recreate b"},
 			{desired: list{"a" + ipB, "b" + ipA}, opts: always, steps: "recreate a, none b", stored: list{"a" + ipB, "b" + ipA}},
+		}},
+		{name: "a holder that frees its health check port first is waited for", passes: []pass{
+			{desired: list{"a: " + balancer}, steps: "create a"},
+			{desired: list{nodePort("a", 0), "b: " + balancer}, steps: "update a, wait b"},
+			{desired: list{nodePort("a", 0), "b: " + balancer}, steps: "update a, wait a, create b"},
+			{desired: list{nodePort("a", 0), "b: " + balancer}, steps: "update a, none b"},
 		}},
 		{name: "a holder that is not ours blocks", seed: list{nodePort("a", 30001)}, passes: []pass{
 			{desired: both(0, 30001), steps: "conflict a, blocked b", says: "node port 30001 is held by shop/a"},

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/svckit/svckit/internal/rules"
 )
@@ -89,7 +90,7 @@ func (s *scheduler) schedule() []*entry {
 		s.attempt()
 	}
 	for _, c := range s.contests {
-		if _, evicted := s.evictions[c.claimant]; !evicted && !slices.Contains(c.claimant.step.Needs, c.holder.step.Key) {
+		if !s.isEvicted(c.claimant) && !slices.Contains(c.claimant.step.Needs, c.holder.step.Key) {
 			c.claimant.step.Needs = append(c.claimant.step.Needs, c.holder.step.Key)
 		}
 	}
@@ -120,7 +121,7 @@ func (s *scheduler) clearWayFor(e *entry) {
 	}
 	s.visiting[e] = true
 	for _, c := range s.claims[e] {
-		if _, evicted := s.evictions[e]; evicted || e.step.Service == nil {
+		if s.isEvicted(e) || e.step.Service == nil {
 			break
 		}
 		s.free(c)
@@ -129,39 +130,67 @@ func (s *scheduler) clearWayFor(e *entry) {
 }
 
 func (s *scheduler) free(c contest) {
-	holder, step := c.holder, &c.claimant.step
-	heldBy := fmt.Sprintf("%s is held by %s", c.value, rules.Printable(rules.Key(holder.live).String()))
-	if _, evicted := s.evictions[holder]; evicted {
-		return
-	}
+	holder, wanted := c.holder, s.wanted[c.holder]
 	switch {
+	case s.isEvicted(holder):
 	case holder.live.DeletionTimestamp != nil, holder.step.Action == Delete && len(holder.live.Finalizers) > 0:
-		*step, c.claimant.then = step.waiting(rules.FinalizerPoll, heldBy+", which is being deleted"), nil
-		if s.stoppedClaimant = true; holder.step.Action == Delete {
+		if s.postpone(c, rules.FinalizerPoll, "is being deleted"); holder.step.Action == Delete {
 			s.leaving = append(s.leaving, holder)
 		}
 	case holder.step.Action == Wait:
-		*step, c.claimant.then = step.waiting(holder.step.Wait, heldBy+", which is waiting too"), nil
-		s.stoppedClaimant = true
-	case !s.visiting[holder] && letsGo(holder, s.wanted[holder]):
+		s.postpone(c, holder.step.Wait, "is waiting too")
+	case !s.visiting[holder] && freed(holder, wanted) == len(wanted):
 		s.clearWayFor(holder)
 		s.first = append(s.first, holder)
 	default:
-		// The holder would keep the value, or is itself waiting for the claimant.
-		if eviction, ok := s.evict(holder, s.wanted[holder]); ok {
+		// The holder would keep a value, or is itself waiting for the claimant.
+		if eviction, ok := s.evict(holder, wanted); ok {
 			s.evictions[holder], s.first = eviction, append(s.first, holder)
 			return
 		}
-		step.block(heldBy + ", which cannot give it up")
+		s.giveUp(c)
+	}
+}
+
+// giveUp blocks the claimant, unless the holder's own write gets it a step further.
+func (s *scheduler) giveUp(c contest) {
+	advances := func() bool { return !s.visiting[c.holder] && freed(c.holder, s.wanted[c.holder]) > 0 }
+	if advances() {
+		s.clearWayFor(c.holder)
+	}
+	switch {
+	case s.isEvicted(c.claimant):
+	case advances() && s.stoppedClaimant:
+		// That may yet stop the holder, so the next attempt decides.
+	case advances():
+		s.postpone(c, rules.NextPass, "has to change first")
+	default:
+		c.claimant.step.block(c.describe("cannot give it up"))
 		c.claimant.then, s.stoppedClaimant = nil, true
 	}
 }
 
-// letsGo reports whether the holder's own step frees all the values.
-func letsGo(holder *entry, values []rules.Allocation) bool {
-	if holder.step.Service == nil {
-		return holder.step.Action == Delete
+func (s *scheduler) postpone(c contest, duration time.Duration, state string) {
+	c.claimant.step, c.claimant.then, s.stoppedClaimant = c.claimant.step.waiting(duration, c.describe(state)), nil, true
+}
+
+func (s *scheduler) isEvicted(e *entry) bool {
+	_, evicted := s.evictions[e]
+	return evicted
+}
+
+func (c contest) describe(state string) string {
+	return fmt.Sprintf("%s is held by %s, which %s", c.value, rules.Printable(rules.Key(c.holder.live).String()), state)
+}
+
+// freed counts the values that the holder's own step lets go of.
+func freed(holder *entry, values []rules.Allocation) int {
+	switch {
+	case holder.step.Action == Delete:
+		return len(values)
+	case holder.step.Service == nil:
+		return 0
 	}
 	kept := rules.Allocations(&holder.step.Service.Spec)
-	return !slices.ContainsFunc(values, func(v rules.Allocation) bool { return slices.Contains(kept, v) })
+	return len(slices.DeleteFunc(slices.Clone(values), func(v rules.Allocation) bool { return slices.Contains(kept, v) }))
 }
