@@ -49,15 +49,17 @@ func (m *marker) parts() [9]markerPart {
 	}
 }
 
-func (m *marker) encode() string {
-	text := append(make([]byte, 0, 256), "v1"...)
+func (m *marker) encode() string { return string(m.appendTo(make([]byte, 0, 256))) }
+
+func (m *marker) appendTo(text []byte) []byte {
+	text = append(text, "v1"...)
 	for _, part := range m.parts() {
 		if *part.value != "" {
 			text = append(append(append(text, ';'), part.name...), '=')
 			text = append(text, url.QueryEscape(*part.value)...)
 		}
 	}
-	return string(text)
+	return text
 }
 
 // parseMarker accepts only what encode writes.
@@ -71,7 +73,7 @@ func parseMarker(text string) (marker, bool) {
 			rest = after
 		}
 	}
-	return m, m.owner.GVK.Kind != "" && m.owner.Name != "" && m.encode() == text
+	return m, m.owner.GVK.Kind != "" && m.owner.Name != "" && string(m.appendTo(make([]byte, 0, 256))) == text
 }
 
 // markers is what a Service's annotations say about its owners.

@@ -8,7 +8,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/rules"
@@ -74,7 +73,7 @@ func defaultTemplate(w *Workload) (Template, field.ErrorList) {
 		return t, nil
 	}
 	t.Name, t.Spec.ClusterIP = w.StatefulSet.ServiceName, corev1.ClusterIPNone
-	return t, rules.Invalid(field.NewPath("spec", "serviceName"), t.Name, validation.IsDNS1123Label(t.Name))
+	return t, rules.Invalid(field.NewPath("spec", "serviceName"), t.Name, rules.DNSLabelProblems(t.Name))
 }
 
 // validateSize counts, so that nothing is built for a set that is too large.

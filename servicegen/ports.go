@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/rules"
@@ -175,7 +174,7 @@ func nameUniquely(ports []corev1.ServicePort, dictated func(int) bool) {
 	for i := range ports {
 		port := &ports[i]
 		holder, reserved := reservedFor[port.Name]
-		if port.Name == "" || !dictated(i) && (reserved && holder != i || len(validation.IsDNS1123Label(port.Name)) > 0) {
+		if port.Name == "" || !dictated(i) && (reserved && holder != i || len(rules.DNSLabelProblems(port.Name)) > 0) {
 			port.Name = rules.OwnName(port)
 		}
 		reservedFor[port.Name] = i

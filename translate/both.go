@@ -221,7 +221,8 @@ func (s *syncer) write(side Side, merged plan.Merged) {
 }
 
 func (s *syncer) copyStatus(target *corev1.Service) {
-	if decision, p := CopyStatus(s.Source, target); decision != KeepStatus || p.Err() != nil {
+	if status := statusOf(target); statusDiffers(s.Source, status) {
+		_, p := decideStatus(s.Source, status)
 		s.add(Source, p.Steps[0])
 	}
 }

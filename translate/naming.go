@@ -31,7 +31,7 @@ const (
 //
 // Here and in the other schemes, the tenant is a label value that is not empty.
 func Flatten(tenant, namespace string) (Scheme, error) {
-	errs := rules.Invalid(field.NewPath("namespace"), namespace, validation.IsDNS1123Label(namespace))
+	errs := rules.Invalid(field.NewPath("namespace"), namespace, rules.DNSLabelProblems(namespace))
 	return newScheme(tenant, errs, func(source types.NamespacedName) (types.NamespacedName, error) {
 		name := names.Hashed(source.Name+"-"+source.Namespace, tenant, source.Namespace, source.Name)
 		return types.NamespacedName{Namespace: namespace, Name: name}, nil
@@ -41,7 +41,7 @@ func Flatten(tenant, namespace string) (Scheme, error) {
 // OneToOne keeps each name, in the namespace that is the prefix and the source's.
 // One that would be too long is cut and ends in a hash. The prefix may be empty.
 func OneToOne(tenant, prefix string) (Scheme, error) {
-	errs := rules.Invalid(field.NewPath("prefix"), prefix, validation.IsDNS1123Label(prefix+"a"))
+	errs := rules.Invalid(field.NewPath("prefix"), prefix, rules.DNSLabelProblems(prefix+"a"))
 	return newScheme(tenant, errs, func(source types.NamespacedName) (types.NamespacedName, error) {
 		if source.Namespace = prefix + source.Namespace; len(source.Namespace) > names.MaxLength {
 			source.Namespace = names.Fit(source.Namespace)
@@ -58,7 +58,7 @@ func ByTable(tenant string, namespaces map[string]string) (Scheme, error) {
 	taken := map[string]bool{}
 	for _, from := range slices.Sorted(maps.Keys(namespaces)) {
 		to, path := namespaces[from], field.NewPath("namespaces").Key(from)
-		if errs = append(errs, rules.Invalid(path, to, validation.IsDNS1123Label(to))...); taken[to] {
+		if errs = append(errs, rules.Invalid(path, to, rules.DNSLabelProblems(to))...); taken[to] {
 			errs = append(errs, field.Duplicate(path, to))
 		}
 		taken[to] = true

@@ -47,7 +47,7 @@ type SpecField struct {
 func (f *SpecField) Name() string { return string(f.Field[len("spec."):]) }
 
 // Clear edits s to leave the field unset.
-func (f *SpecField) Clear(s *Spec) { f.Copy(s, &Spec{}) }
+func (f *SpecField) Clear(s *Spec) { f.Copy(s, &emptySpec) }
 
 // SpecFields yields every field of ServiceSpec. A field comes after those that
 // decide whether it applies.
@@ -59,7 +59,9 @@ func SpecFields(yield func(*SpecField) bool) {
 	}
 }
 
-// specFields is never written after initialisation.
+// Neither of these is written after initialisation.
+var emptySpec Spec
+
 var specFields = withUnknown([]SpecField{
 	scalar(ServiceType, Owned, func(s *Spec) *corev1.ServiceType { return &s.Type }),
 	portsField(),

@@ -19,7 +19,7 @@ const maxAffinitySeconds = 86400
 // create svc, bar those that depend on the cluster. Paths start at root, which
 // may be nil. An empty namespace passes, as the URL supplies it.
 func (v Server) ValidateCreate(svc *corev1.Service, root *field.Path) field.ErrorList {
-	errs := v.validate(Defaulted(svc), &corev1.Service{}, root)
+	errs := v.validate(svc, &corev1.Service{}, root)
 	if HasNodePorts(&svc.Spec) {
 		for _, i := range UnshareableNodePorts(svc.Spec.Ports) {
 			errs = append(errs, field.Invalid(PathOf(root, Ports).Index(i).Child("nodePort"), svc.Spec.Ports[i].NodePort,
@@ -32,7 +32,7 @@ func (v Server) ValidateCreate(svc *corev1.Service, root *field.Path) field.Erro
 // ValidateUpdate is ValidateCreate for a Service that replaces old. It does not
 // look for changes to frozen fields, which Frozen lists.
 func (v Server) ValidateUpdate(svc, old *corev1.Service, root *field.Path) field.ErrorList {
-	return v.validate(Defaulted(svc), old, root)
+	return v.validate(svc, old, root)
 }
 
 // ValidateHarmless returns what the server accepts but no one should send.
@@ -47,7 +47,11 @@ func ValidateHarmless(svc *corev1.Service, root *field.Path) field.ErrorList {
 	return errs
 }
 
-func (v Server) validate(svc, old *corev1.Service, root *field.Path) field.ErrorList {
+func (v Server) validate(given, old *corev1.Service, root *field.Path) field.ErrorList {
+	// This copies just what Default edits in place.
+	svc := &corev1.Service{ObjectMeta: given.ObjectMeta, Spec: given.Spec}
+	svc.OwnerReferences, svc.Spec.Ports = slices.Clone(given.OwnerReferences), slices.Clone(given.Spec.Ports)
+	Default(svc)
 	s, spec := &svc.Spec, root.Child("spec")
 	return slices.Concat(
 		v.validateMetadata(svc, root.Child("metadata")),
@@ -138,7 +142,12 @@ func (v Server) validateMetadata(svc *corev1.Service, path *field.Path) field.Er
 	if stated.Name == "" && stated.GenerateName != "" {
 		stated.Name = GeneratedName(stated.GenerateName, "xxxxx")
 	}
-	errs := inOrder(apivalidation.ValidateObjectMeta(&stated.ObjectMeta, stated.Namespace != "", validName, path))
+	stated.Labels, stated.Annotations = nil, nil
+	errs := slices.Concat(
+		apivalidation.ValidateObjectMeta(&stated.ObjectMeta, stated.Namespace != "", validName, path),
+		ValidateLabels(svc.Labels, path.Child("labels")),
+		validateAnnotations(svc.Annotations, path.Child("annotations")),
+	)
 
 	for i, finalizer := range svc.Finalizers {
 		if !strings.Contains(finalizer, "/") && !slices.Contains([]string{"kubernetes", "orphan", "foregroundDeletion"}, finalizer) {
@@ -161,7 +170,7 @@ func ValidateKey(key types.NamespacedName, path *field.Path) field.ErrorList {
 	for _, part := range [...]struct{ name, value string }{{"namespace", key.Namespace}, {"name", key.Name}} {
 		if part.value == "" {
 			errs = append(errs, field.Required(path.Child(part.name), ""))
-		} else if problems := validation.IsDNS1123Label(part.value); len(problems) > 0 {
+		} else if problems := DNSLabelProblems(part.value); len(problems) > 0 {
 			errs = append(errs, Invalid(path.Child(part.name), part.value, problems)...)
 		}
 	}
@@ -178,8 +187,19 @@ func GeneratedName(prefix, random string) string {
 func ValidateLabels(labels map[string]string, path *field.Path) field.ErrorList {
 	var errs field.ErrorList
 	for key, value := range labels {
-		errs = append(errs, Invalid(path, key, validation.IsQualifiedName(key))...)
-		errs = append(errs, Invalid(path, value, validation.IsValidLabelValue(value))...)
+		errs = append(errs, Invalid(path, key, labelKeyProblems(key))...)
+		errs = append(errs, Invalid(path, value, labelValueProblems(value))...)
+	}
+	return inOrder(errs)
+}
+
+func validateAnnotations(annotations map[string]string, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	for key := range annotations {
+		errs = append(errs, Invalid(path, key, labelKeyProblems(strings.ToLower(key)))...)
+	}
+	if apivalidation.ValidateAnnotationsSize(annotations) != nil {
+		errs = append(errs, field.TooLong(path, "", apivalidation.TotalAnnotationSizeLimitB))
 	}
 	return inOrder(errs)
 }

@@ -46,18 +46,23 @@ func (v Server) validatePorts(s *Spec, path *field.Path) field.ErrorList {
 
 func validatePort(port *corev1.ServicePort, at *field.Path) field.ErrorList {
 	var errs field.ErrorList
-	if port.Name != "" {
-		errs = Invalid(at.Child("name"), port.Name, validation.IsDNS1123Label(port.Name))
+	// Paths are built only for a problem, as a Service may have thousands of ports.
+	if problems := DNSLabelProblems(port.Name); port.Name != "" && len(problems) > 0 {
+		errs = Invalid(at.Child("name"), port.Name, problems)
 	}
-	errs = append(errs, Invalid(at.Child("port"), port.Port, validation.IsValidPortNum(int(port.Port)))...)
-	errs = append(errs, ValidateProtocol(port.Protocol, at.Child("protocol"))...)
+	if problems := validation.IsValidPortNum(int(port.Port)); len(problems) > 0 {
+		errs = append(errs, Invalid(at.Child("port"), port.Port, problems)...)
+	}
+	if port.Protocol != corev1.ProtocolTCP {
+		errs = append(errs, ValidateProtocol(port.Protocol, at.Child("protocol"))...)
+	}
 	if target := port.TargetPort; target.Type == intstr.String {
 		errs = append(errs, Invalid(at.Child("targetPort"), target.StrVal, validation.IsValidPortName(target.StrVal))...)
-	} else {
-		errs = append(errs, Invalid(at.Child("targetPort"), target.IntVal, validation.IsValidPortNum(int(target.IntVal)))...)
+	} else if problems := validation.IsValidPortNum(int(target.IntVal)); len(problems) > 0 {
+		errs = append(errs, Invalid(at.Child("targetPort"), target.IntVal, problems)...)
 	}
 	if port.AppProtocol != nil {
-		errs = append(errs, Invalid(at.Child("appProtocol"), *port.AppProtocol, validation.IsQualifiedName(*port.AppProtocol))...)
+		errs = append(errs, Invalid(at.Child("appProtocol"), *port.AppProtocol, labelKeyProblems(*port.AppProtocol))...)
 	}
 	return errs
 }

@@ -76,9 +76,7 @@ func newPlanner(desired []*corev1.Service, opts Options) (*planner, error) {
 	claim, claimErr := ownership.NewClaim(opts.Owner, opts.Ownership)
 	m, mergeErr := newMerger(opts.Merge)
 	for _, err := range []error{claimErr, mergeErr} {
-		if invalid := (*InvalidError)(nil); err != nil && errors.As(err, &invalid) {
-			errs = append(errs, invalid.Errors...)
-		}
+		errs = append(errs, problemsIn(err)...)
 	}
 	if len(errs) > 0 {
 		return nil, rules.AsError(errs)
@@ -99,6 +97,16 @@ func newPlanner(desired []*corev1.Service, opts Options) (*planner, error) {
 		}
 	}
 	return p, rules.AsError(errs)
+}
+
+func problemsIn(err error) field.ErrorList {
+	if err == nil {
+		return nil
+	}
+	if invalid := (*InvalidError)(nil); errors.As(err, &invalid) {
+		return invalid.Errors
+	}
+	return field.ErrorList{field.InternalError(nil, err)}
 }
 
 func validateSet(desired []*corev1.Service) field.ErrorList {

@@ -146,7 +146,7 @@ func fallback(w *servicegen.Workload, opts Options) servicegen.Template {
 				Name:     cmp.Or(declared.Name, strconv.Itoa(int(declared.ContainerPort))) + "-" + c.Name,
 				Protocol: declared.Protocol, Port: declared.ContainerPort, TargetPort: intstr.FromInt32(declared.ContainerPort),
 			}
-			if names[port.Name] || len(validation.IsDNS1123Label(port.Name)) > 0 {
+			if names[port.Name] || len(rules.DNSLabelProblems(port.Name)) > 0 {
 				port.Name = rules.OwnName(&port)
 			}
 			if id := rules.IDOf(&port); !c.Sidecar && !ids[id] {

@@ -11,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/rules"
@@ -49,8 +48,8 @@ type Config struct {
 
 // New checks the configuration and returns its Scheme.
 func New(config Config) (*Scheme, error) {
-	errs := rules.Invalid(field.NewPath("Name"), config.Name, validation.IsDNS1123Label(config.Name))
-	errs = append(errs, rules.Invalid(field.NewPath("HostNamespace"), config.HostNamespace, validation.IsDNS1123Label(config.HostNamespace))...)
+	errs := rules.Invalid(field.NewPath("Name"), config.Name, rules.DNSLabelProblems(config.Name))
+	errs = append(errs, rules.Invalid(field.NewPath("HostNamespace"), config.HostNamespace, rules.DNSLabelProblems(config.HostNamespace))...)
 	errs = append(errs, rules.OneOf(field.NewPath("Mode"), config.Mode, SingleNamespace, MultiNamespace, MappedNamespaces)...)
 	table, tableErrs := newNamespaceTable(config)
 	if errs = append(errs, tableErrs...); len(errs) > 0 {

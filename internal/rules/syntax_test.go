@@ -1,0 +1,24 @@
+package rules
+
+import (
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+func TestTheShortCutsAgreeWithApimachinery(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	pieces := []string{"a", "z", "0", "9", "A", "-", "_", ".", "/", " ", "é", "`", "{", ":", strings.Repeat("a", 61)}
+	for range 100000 {
+		var text string
+		for range random.IntN(7) {
+			text += pieces[random.IntN(len(pieces))]
+		}
+		require.Equal(t, len(validation.IsDNS1123Label(text)), len(DNSLabelProblems(text)), text)
+		require.Equal(t, len(validation.IsValidLabelValue(text)), len(labelValueProblems(text)), text)
+		require.Equal(t, len(validation.IsQualifiedName(text)), len(labelKeyProblems(text)), text)
+	}
+}
