@@ -1,0 +1,112 @@
+version: "2"
+
+run:
+  timeout: 30m
+
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - forbidigo
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - wastedassign
+  settings:
+    errcheck:
+      exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
+    forbidigo:
+      forbid:
+        - pattern: ^(time\.(Now|Since|Until|Sleep|After|Tick)|fmt\.Print.*)$
+          msg: the library reads no clock and prints nothing
+    revive:
+      rules:
+        - name: context-as-argument
+        - name: error-strings
+        - name: exported
+        - name: indent-error-flow
+        - name: package-comments
+        - name: receiver-naming
+        - name: unused-parameter
+        - name: var-naming
+    # Imports point one way. Each rule lists all of svckit that its packages may use.
+    depguard:
+      rules:
+        library:
+          files: ["$all", "!$test", "!**/examples/**", "!**/servicetest/**", "!**/internal/fixture/**"]
+          list-mode: strict
+          allow: [$gostd, k8s.io/api/, k8s.io/apimachinery/, github.com/svckit/svckit/]
+        pure:
+          files: ["$all", "!$test", "!**/examples/**", "!**/servicegen/apply/**", "!**/servicetest/**", "!**/internal/fixture/**"]
+          list-mode: lax
+          deny:
+            - {pkg: os, desc: pure packages do no I/O}
+            - {pkg: net/http, desc: pure packages do no I/O}
+            - {pkg: context, desc: pure packages do no I/O}
+            - {pkg: log, desc: pure packages do not log}
+            - {pkg: math/rand, desc: pure packages are deterministic}
+            - {pkg: crypto/rand, desc: pure packages are deterministic}
+            - {pkg: sync, desc: pure packages have no shared state}
+            - {pkg: unsafe, desc: speed must not cost safety}
+        leaves:
+          files: ["**/internal/rules/*.go", "**/internal/names/*.go", "!$test"]
+          list-mode: strict
+          allow: [$gostd, k8s.io/]
+        helpers:
+          files: ["**/internal/decode/*.go", "**/internal/mergepatch/*.go", "**/portdiff/*.go", "**/ownership/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - k8s.io/
+            - github.com/svckit/svckit/internal/decode$
+            - github.com/svckit/svckit/internal/names$
+            - github.com/svckit/svckit/internal/rules$
+        servicegen-and-plan:
+          files: ["**/servicegen/*.go", "**/servicegen/plan/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - k8s.io/
+            - github.com/svckit/svckit/internal/decode$
+            - github.com/svckit/svckit/internal/mergepatch$
+            - github.com/svckit/svckit/internal/names$
+            - github.com/svckit/svckit/internal/rules$
+            - github.com/svckit/svckit/ownership$
+            - github.com/svckit/svckit/portdiff$
+        apply-and-translate:
+          files: ["**/servicegen/apply/*.go", "**/translate/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - k8s.io/
+            - github.com/svckit/svckit/internal/mergepatch$
+            - github.com/svckit/svckit/internal/names$
+            - github.com/svckit/svckit/internal/rules$
+            - github.com/svckit/svckit/ownership$
+            - github.com/svckit/svckit/portdiff$
+            - github.com/svckit/svckit/servicegen/plan$
+        formats:
+          files: ["**/servicegen/rancher/*.go", "**/translate/vcluster/*.go", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - k8s.io/
+            - github.com/svckit/svckit/internal/rules$
+            - github.com/svckit/svckit/ownership$
+            - github.com/svckit/svckit/portdiff$
+            - github.com/svckit/svckit/servicegen$
+            - github.com/svckit/svckit/servicegen/plan$
+            - github.com/svckit/svckit/translate$
+  exclusions:
+    rules:
+      - linters: [forbidigo]
+        path: (_test\.go|examples/|servicetest/)
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

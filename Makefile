@@ -1,0 +1,62 @@
+# CONTRIBUTING.md describes the targets.
+MODULES := . examples/operator internal/conformance
+KUBERNETES_VERSIONS ?= 1.34.3 1.29.4
+FUZZTIME ?= 20s
+BENCHCOUNT ?= 6
+BASE ?= main
+
+TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/svckit/tools
+GOLANGCI_LINT := $(TOOLS)/github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2/golangci-lint
+BENCHSTAT := $(TOOLS)/golang.org/x/perf/cmd/benchstat@v0.0.0-20260908200009-22c9c6c9d4da/benchstat
+APIDIFF := $(TOOLS)/golang.org/x/exp/cmd/apidiff@v0.0.0-20261009195045-ca0d7ba23607/apidiff
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.PHONY: test race lint conformance importers fuzz bench apidiff
+
+# Sets assets to the folder of one version's binaries, unless KUBEBUILDER_ASSETS names one.
+find-assets = assets=$${KUBEBUILDER_ASSETS:-$$(hack/kube-assets $(1))}
+
+test:
+	go test ./...
+	go -C examples/operator test ./...
+
+race:
+	go test -race ./...
+	go -C examples/operator test -race ./...
+
+lint: $(GOLANGCI_LINT)
+	@unformatted=$$(gofmt -l .); [[ -z $$unformatted ]] || { echo "not formatted: $$unformatted"; exit 1; }
+	for module in $(MODULES); do \
+		(cd $$module && go mod tidy -diff && go vet ./... && $(GOLANGCI_LINT) run ./...); \
+	done
+
+conformance:
+	for version in $(if $(KUBEBUILDER_ASSETS),given,$(KUBERNETES_VERSIONS)); do \
+		$(call find-assets,$$version); \
+		KUBEBUILDER_ASSETS=$$assets go -C internal/conformance test -count=1 -timeout=3h . $(ARGS); \
+	done
+
+importers:
+	hack/check-importers
+
+fuzz:
+	for package in $$(go list ./...); do \
+		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package; \
+		done; \
+	done
+
+bench: $(BENCHSTAT)
+	$(call find-assets,$(firstword $(KUBERNETES_VERSIONS))); export KUBEBUILDER_ASSETS=$$assets; \
+	go -C internal/conformance test -run '^$$' -bench 'Unchanged|Shuffled|LargeSet' -count $(BENCHCOUNT) -benchtime 500ms -timeout=1h . > bench.txt; \
+	$(BENCHSTAT) -filter '.name:Unchanged' -table /ports -row /by bench.txt; \
+	$(BENCHSTAT) -filter '-.name:Unchanged' bench.txt; \
+	go -C internal/conformance test -run '^$$' -bench Operator -benchtime 1x -timeout=1h .
+
+apidiff: $(APIDIFF)
+	APIDIFF=$(APIDIFF) hack/apidiff $(BASE)
+
+# Each tool is kept under its own import path and version.
+$(TOOLS)/%:
+	GOBIN=$(@D) go install $(*D)
