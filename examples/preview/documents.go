@@ -11,7 +11,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/svckit/svckit/internal/rules"
@@ -61,6 +60,9 @@ func readDocuments(files []string, c console) ([]document, error) {
 			} else {
 				r.add(value, place, nil)
 			}
+		}
+		if number == 0 {
+			fmt.Fprintf(c.stderr, "%s: has no documents\n", rules.Printable(name))
 		}
 	}
 	return r.documents, errors.Join(r.problems...)
@@ -131,8 +133,15 @@ func (p part) parse() (any, error) {
 		return value, nil
 	}
 	message := strings.TrimPrefix(err.Error(), "error converting YAML to JSON: ")
-	if strings.Contains(p.text, "{{") {
-		message += " (a Helm template must first go through helm template)"
+	for _, cause := range []struct{ sign, hint string }{
+		{"{{", "a Helm template must first go through helm template"},
+		{"\n\t", "indent with spaces, not tabs"},
+		{"\u00a0", "the text has no-break spaces, as if pasted from a web page"},
+		{"```", "remove the Markdown fence"},
+	} {
+		if strings.Contains(p.text, cause.sign) {
+			message += " (" + cause.hint + ")"
+		}
 	}
 	return nil, errors.New(rules.EventMessage(lineNumber.ReplaceAllStringFunc(message, func(match string) string {
 		n, _ := strconv.Atoi(match[len("line "):]) // The pattern has only digits there.
@@ -179,25 +188,4 @@ func (r *reader) add(value any, place string, list *unstructured.Unstructured) {
 			r.documents = append(r.documents, d)
 		}
 	}
-}
-
-// validateKind finds the mistakes that would have an object pass for an unknown kind.
-func validateKind(d document) field.ErrorList {
-	var errs field.ErrorList
-	gvk := d.GroupVersionKind()
-	if gvk.Version == "" {
-		errs = append(errs, field.Required(field.NewPath("apiVersion"), ""))
-	}
-	if d.GetKind() == "" {
-		errs = append(errs, field.Required(field.NewPath("kind"), ""))
-	}
-	for _, kind := range []string{"CronJob", "DaemonSet", "Deployment", "Job", "List", "Pod", "ReplicaSet", "ReplicationController", "Service", "StatefulSet"} {
-		if gvk.Kind != kind && strings.EqualFold(gvk.Kind, kind) {
-			errs = append(errs, field.NotSupported(field.NewPath("kind"), gvk.Kind, []string{kind}))
-		}
-	}
-	if gvk.Kind == "Service" && gvk.Version != "" && d.GetAPIVersion() != "v1" && !strings.Contains(gvk.Group, ".") {
-		errs = append(errs, field.NotSupported(field.NewPath("apiVersion"), d.GetAPIVersion(), []string{"v1"}))
-	}
-	return errs
 }

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/decode"
@@ -125,6 +126,9 @@ func desiredOf(d document, cfg config) (set, error) {
 	d.SetNamespace(cmp.Or(meta.Namespace, cfg.namespace))
 	if meta.Name == "" && meta.GenerateName != "" && (d.GetKind() == "Job" || d.GetKind() == "Pod") {
 		return set{}, &servicegen.SkipError{Reason: "it has no name yet"}
+	}
+	if meta.Name != "" {
+		metaErrs = append(metaErrs, rules.Invalid(field.NewPath("metadata", "name"), meta.Name, validation.IsDNS1123Subdomain(meta.Name))...)
 	}
 	w, err := servicegen.FromObject(d.Unstructured)
 	if len(metaErrs) > 0 && !errors.Is(err, servicegen.ErrNotWorkload) {
