@@ -80,7 +80,7 @@ func (c Claim) references(namespace string) bool {
 func (c Claim) Selector() (selector labels.Selector, ok bool) {
 	switch {
 	case c.usesOurMarker():
-		return labels.SelectorFromValidatedSet(labels.Set{c.Key(labelKey): c.id}), true
+		return labels.ValidatedSetSelector{c.Key(labelKey): c.id}, true
 	case c.usesLabels():
 		return labels.SelectorFromValidatedSet(c.policy.Marker.labels), true
 	case c.usesReference():

@@ -151,6 +151,7 @@ func TestGenerateRefuses(t *testing.T) {
 		{"a selector and NoSelector", "", templates{{NoSelector: true, ExtraSelector: keys{"a": "b"}}}, []string{first + ".spec.selector"}},
 		{"a derived selector in another namespace", "", templates{{Namespace: "edge"}}, []string{first + ".spec.selector"}},
 		{"an exact name is never mended", "", templates{{Name: "Web"}}, []string{first + ".metadata.name"}},
+		{"an invalid namespace", "", templates{{Namespace: "A", NoSelector: true}}, []string{first + ".metadata.namespace"}},
 		{"a name and a suffix", "", templates{{Name: "a", Suffix: "-b"}}, []string{first + ".Suffix"}},
 		{"per pod without a StatefulSet", "", templates{{PerPod: true}}, []string{first + ".PerPod"}},
 		{"an unknown container and port", "", templates{{Ports: ports{servicegen.ContainerPorts("x"), servicegen.NamedPorts("x")}}}, []string{first + ".Ports[0]", first + ".Ports[1]"}},

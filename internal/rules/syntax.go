@@ -3,6 +3,7 @@ package rules
 import (
 	"strings"
 
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
@@ -16,6 +17,16 @@ func DNSLabelProblems(text string) []string {
 		return nil
 	}
 	return validation.IsDNS1123Label(text)
+}
+
+func (v Server) nameProblems(name string, isPrefix bool) []string {
+	switch {
+	case isPlain(name, "-") && name[0] >= 'a':
+		return nil
+	case v.allowsLeadingDigit():
+		return apivalidation.NameIsDNSLabel(name, isPrefix)
+	}
+	return apivalidation.NameIsDNS1035Label(name, isPrefix)
 }
 
 func labelValueProblems(value string) []string {

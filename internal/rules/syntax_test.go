@@ -18,6 +18,7 @@ func TestTheShortCutsAgreeWithApimachinery(t *testing.T) {
 			text += pieces[random.IntN(len(pieces))]
 		}
 		require.Equal(t, len(validation.IsDNS1123Label(text)), len(DNSLabelProblems(text)), text)
+		require.Equal(t, len(validation.IsDNS1035Label(text)), len(For(nil).nameProblems(text, false)), text)
 		require.Equal(t, len(validation.IsValidLabelValue(text)), len(labelValueProblems(text)), text)
 		require.Equal(t, len(validation.IsQualifiedName(text)), len(labelKeyProblems(text)), text)
 	}

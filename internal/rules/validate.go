@@ -133,21 +133,20 @@ func validateLoadBalancer(s *Spec, spec *field.Path) field.ErrorList {
 }
 
 func (v Server) validateMetadata(svc *corev1.Service, path *field.Path) field.ErrorList {
-	validName := apivalidation.NameIsDNS1035Label
-	if v.allowsLeadingDigit() {
-		validName = apivalidation.NameIsDNSLabel
-	}
 	stated := corev1.Service{ObjectMeta: svc.ObjectMeta}
 	ClearIdentity(&stated)
 	if stated.Name == "" && stated.GenerateName != "" {
 		stated.Name = GeneratedName(stated.GenerateName, "xxxxx")
 	}
-	stated.Labels, stated.Annotations = nil, nil
+	stated.Namespace, stated.Labels, stated.Annotations = "", nil, nil
 	errs := slices.Concat(
-		apivalidation.ValidateObjectMeta(&stated.ObjectMeta, stated.Namespace != "", validName, path),
+		apivalidation.ValidateObjectMeta(&stated.ObjectMeta, false, v.nameProblems, path),
 		ValidateLabels(svc.Labels, path.Child("labels")),
 		validateAnnotations(svc.Annotations, path.Child("annotations")),
 	)
+	if problems := DNSLabelProblems(svc.Namespace); svc.Namespace != "" && len(problems) > 0 {
+		errs = append(errs, Invalid(path.Child("namespace"), svc.Namespace, problems)...)
+	}
 
 	for i, finalizer := range svc.Finalizers {
 		if !strings.Contains(finalizer, "/") && !slices.Contains([]string{"kubernetes", "orphan", "foregroundDeletion"}, finalizer) {
