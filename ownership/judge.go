@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,7 +28,8 @@ const (
 	// what a re-created owner, a restored backup and an operator's earlier
 	// release leave behind.
 	Reclaimable Verdict = "Reclaimable"
-	// Joinable is shared by other owners, and our claim is a shared one too.
+	// Joinable is shared by owners that have svckit's marker or are of our kind, and
+	// our claim is a shared one too.
 	Joinable Verdict = "Joinable"
 	// Unclaimed has no claim, or a marker that was copied from another Service.
 	Unclaimed Verdict = "Unclaimed"
@@ -91,6 +93,9 @@ type evidence struct {
 	sharer, pastSharer string
 	// markedSharer is true if a sharer, past or present, left svckit's marker.
 	markedSharer bool
+	// joinable is true if a sharer remains that we can join: one that shares on purpose,
+	// and that the garbage collector sees just as it would see us.
+	joinable bool
 }
 
 func (c Claim) judge(live *corev1.Service) Judgement {
@@ -129,13 +134,18 @@ func (c Claim) judge(live *corev1.Service) Judgement {
 		judgement.Verdict = Ours
 	case anyOfOurs:
 		judgement.Verdict = Reclaimable
-	case other != "":
+	case e.joinable:
 		judgement.Verdict = Joinable
+	case e.sharer != "":
+		return Judgement{Verdict: Foreign, Holder: e.sharer}
 	}
 	return judgement
 }
 
 func (c Claim) weighMarkers(e *evidence, live *corev1.Service, found markers) {
+	if mark, marked := live.Annotations[rules.SourceAnnotation]; marked && strings.HasSuffix(mark, "="+rules.Key(live).String()) {
+		e.holder = "the source of which it is a translated copy"
+	}
 	if found.newer {
 		e.holder = "an owner that uses a newer release of svckit"
 	}
@@ -152,6 +162,7 @@ func (c Claim) weighMarkers(e *evidence, live *corev1.Service, found markers) {
 			e.holder = m.owner.String()
 		case m.remains(live.OwnerReferences):
 			e.sharer, e.markedSharer = m.owner.String(), true
+			e.joinable = e.joinable || m.owner.visibleFrom(live.Namespace) == c.owner.visibleFrom(live.Namespace)
 		default:
 			e.pastSharer, e.markedSharer = m.owner.String(), true
 		}
@@ -166,6 +177,7 @@ func (c Claim) weighReferences(e *evidence, live *corev1.Service) {
 			e.holder = describe(ref)
 		case !isOurs:
 			e.sharer = describe(ref)
+			e.joinable = e.joinable || c.owner.visibleFrom(live.Namespace) && ownerIn(ref, "").GVK.GroupKind() == c.owner.GVK.GroupKind()
 		case ref.UID != c.owner.UID || c.usesReference() && controls == c.shares():
 			e.reference = partial
 		case e.reference == absent:

@@ -103,6 +103,11 @@ func TestJudge(t *testing.T) {
 		{"a sharer among others", sharerA, []edit{by(sharerB), by(sharerA)}, ownership.Ours, "Shop.example.com b"},
 		{"a sharer whose fellow was collected", sharerA, []edit{by(sharerA), by(sharerB), func(svc *corev1.Service) { svc.OwnerReferences = svc.OwnerReferences[:1] }}, ownership.Ours, ""},
 		{"a sharer in another cluster has no reference and still counts", sharerA, []edit{by(sharerA), by(claimOf("b", Policy{Reference: ownership.Shared}, remote))}, ownership.Ours, "Shop.example.com shop/b in cluster hub"},
+		{"a sharer cannot join one that has left", sharerA, []edit{by(sharerB), restored}, ownership.Unclaimed, ""},
+		{"a sharer cannot join a stranger's plain reference", sharerA, []edit{plainReference}, ownership.Foreign, "Pod p"},
+		{"a sharer's reference would have the Service collected under one that has none", sharerA, []edit{by(claimOf("edge/b", Policy{Reference: ownership.Shared}))}, ownership.Foreign, "Shop.example.com edge/b"},
+		{"a sharer without a reference cannot join one that has", claimOf("edge/a", Policy{Reference: ownership.Shared}), []edit{by(sharerB)}, ownership.Foreign, "Shop.example.com b"},
+		{"a translated copy is its source's", nobody, []edit{with("annotations: {svckit/source: 'v1;tenant=a;source=b/c;target=shop/web'}")}, ownership.Foreign, "the source of which it is a translated copy"},
 		{"a sharer cannot join a controller", sharerA, []edit{by(main)}, ownership.Foreign, "Shop.example.com main"},
 		{"a sharer cannot take a shared Service for itself", claimOf("a", Policy{}), []edit{by(sharerA), by(sharerB)}, ownership.Foreign, "Shop.example.com b"},
 	} {

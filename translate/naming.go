@@ -18,9 +18,8 @@ import (
 
 // The stored formats are described in docs/formats.md.
 const (
-	tenantLabel      = rules.KeyPrefix + "tenant"
-	namespaceLabel   = rules.KeyPrefix + "namespace"
-	sourceAnnotation = rules.KeyPrefix + "source"
+	tenantLabel    = rules.KeyPrefix + "tenant"
+	namespaceLabel = rules.KeyPrefix + "namespace"
 	// escape goes before a source's label key that could pass for one of svckit's.
 	escape        = "source."
 	formatVersion = 1
@@ -104,7 +103,7 @@ func (s ownScheme) Target(source types.NamespacedName) (types.NamespacedName, er
 func (s ownScheme) Mark(target, source *corev1.Service, _ bool) {
 	if target != nil && source != nil {
 		text := "v1;tenant=" + s.tenant + ";source=" + rules.Key(source).String() + ";target=" + rules.Key(target).String()
-		target.Annotations = rules.Put(target.Annotations, sourceAnnotation, text)
+		target.Annotations = rules.Put(target.Annotations, rules.SourceAnnotation, text)
 	}
 }
 
@@ -112,7 +111,7 @@ func (s ownScheme) Source(target *corev1.Service) (types.NamespacedName, error) 
 	if target == nil {
 		return types.NamespacedName{}, ErrUnmarked
 	}
-	text, marked := target.Annotations[sourceAnnotation]
+	text, marked := target.Annotations[rules.SourceAnnotation]
 	rest, hasTenant := strings.CutPrefix(text, "v1;tenant=")
 	tenant, rest, _ := strings.Cut(rest, ";source=")
 	reference, self, _ := strings.Cut(rest, ";target=")

@@ -8,6 +8,9 @@ import (
 // KeyPrefix starts the key of every label and annotation that svckit keeps for itself.
 const KeyPrefix = "svckit/"
 
+// SourceAnnotation marks a translated Service. Its value ends in "=" and the Service's own key.
+const SourceAnnotation = KeyPrefix + "source"
+
 // IsBookkeeping reports whether a label or annotation key is svckit's own, and
 // so never taken from a desired Service, an override or another cluster.
 func IsBookkeeping(key string) bool { return strings.HasPrefix(key, KeyPrefix) }
