@@ -108,6 +108,8 @@ func TestGenerate(t *testing.T) {
 			want: []string{"web: ports: [{name: port-9, port: 9}, {name: port-65534-udp, port: 65534, protocol: UDP}, {name: port-65535-udp, port: 65535, protocol: UDP}]"}},
 		{name: "a range of pinned nodePorts", templates: templates{{Spec: spec("type: NodePort"), Ports: ports{servicegen.NodePortRange(tcp, 30001, 30001)}}},
 			want: []string{"web: type: NodePort, ports: [{name: port-30001, port: 30001, nodePort: 30001}]"}},
+		{name: "a merged port keeps its name and its pin", templates: templates{{Spec: spec("type: NodePort"), Ports: ports{servicegen.ContainerPorts(), servicegen.NodePortRange(tcp, 80, 80)}}},
+			want: []string{"web: type: NodePort, ports: [{name: http, port: 80, nodePort: 80}]"}},
 		{name: "one Service for each pod", workload: "replicas: 2, ordinals: {start: 5}", templates: templates{{PerPod: true, Suffix: "-ext"}},
 			want: []string{"web-5-ext: selector: {app: web, statefulset.kubernetes.io/pod-name: web-5}", "web-6-ext: selector: {app: web, statefulset.kubernetes.io/pod-name: web-6}"}},
 		{name: "no pods, no Services for them", workload: "replicas: 0", templates: templates{{PerPod: true}}},

@@ -67,7 +67,9 @@ func ApplyOverride(svc *corev1.Service, override Override, opts OverrideOptions)
 		errs = validateIdentityKept(result, svc, opts.Path)
 	}
 	errs = append(errs, opts.enforceLocks(result, svc)...)
+	withLocks := result.DeepCopy()
 	opts.dropOutdated(result, svc)
+	errs = append(errs, opts.validateLocksHold(result, withLocks)...)
 	errs = append(errs, validateDesired(result, ValidateOptions{Path: opts.Path, ServerVersion: opts.ServerVersion})...)
 	if len(errs) > 0 {
 		return nil, rules.AsError(errs)
@@ -156,6 +158,27 @@ func (o *OverrideOptions) enforceLocks(result, svc *corev1.Service) field.ErrorL
 			errs = append(errs, locked(rules.PathOf(o.Path, f.Field)))
 		}
 		f.Copy(&result.Spec, &svc.Spec)
+	}
+	return errs
+}
+
+// validateLocksHold refuses a type that cannot have one of the locked values.
+func (o *OverrideOptions) validateLocksHold(result, withLocks *corev1.Service) field.ErrorList {
+	var dropped []Field
+	for _, key := range rules.ChangedKeys(withLocks.Annotations, result.Annotations) {
+		dropped = append(dropped, rules.KeyOf(rules.Annotations, key))
+	}
+	for f := range rules.SpecFields {
+		if !f.Equal(&withLocks.Spec, &result.Spec) {
+			dropped = append(dropped, f.Field)
+		}
+	}
+	var errs field.ErrorList
+	for _, f := range dropped {
+		m, key, _ := rules.SplitKey(f)
+		if isLocked, _ := o.locks(m, key); isLocked {
+			errs = append(errs, field.Forbidden(rules.PathOf(o.Path, f), "may not be overridden, and so rules out this type of Service"))
+		}
 	}
 	return errs
 }

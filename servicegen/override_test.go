@@ -57,6 +57,8 @@ func TestApplyOverride(t *testing.T) {
 		{name: "an ignored field stays", opts: options{Ignore: fields{plan.Selector, plan.Type}}, override: override{Spec: spec("type: NodePort, selector: {x: z}")}},
 		{name: "one key can be locked", base: "labels: {a: b}", opts: options{Ignore: fields{plan.Key(plan.Labels, "a")}}, override: override{Labels: keys{"a": "x", "c": "d"}}, want: "labels: {a: b, c: d}"},
 		{name: "a locked clusterIP stays headless", base: "clusterIP: None", opts: options{Ignore: fields{plan.ClusterIP}}, override: override{Spec: spec("type: NodePort")}, refused: []string{"spec.clusterIPs[0]"}},
+		{name: "a change of type cannot drop a locked field", base: "type: LoadBalancer, loadBalancerSourceRanges: [192.0.2.0/24]", opts: options{Ignore: fields{plan.LoadBalancerSourceRanges}},
+			override: override{Spec: spec("type: NodePort")}, refused: []string{"spec.loadBalancerSourceRanges"}},
 		{name: "bookkeeping cannot be forged", override: override{Labels: keys{"svckit/owner": "x"}, Patch: []byte(`{"metadata":{"annotations":{"svckit/claim":"x"}}}`)}},
 		{name: "a misspelt lock is the author's mistake", opts: options{Reject: fields{"spec.selectors"}, Ports: "x"}, refused: []string{"Reject[0]", "Ports"}},
 

@@ -1,6 +1,7 @@
 package servicegen
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -147,8 +148,8 @@ func buildPorts(w *Workload, t *Template, path *field.Path) ([]corev1.ServicePor
 		for _, port := range expanded {
 			if at, seen := position[rules.IDOf(&port)]; !seen {
 				position[rules.IDOf(&port)], ports = len(ports), append(ports, port)
-			} else if at >= listed && ports[at].Name == "" {
-				ports[at].Name = port.Name
+			} else if first := &ports[at]; at >= listed {
+				first.Name, first.NodePort = cmp.Or(first.Name, port.Name), cmp.Or(first.NodePort, port.NodePort)
 			}
 		}
 	}

@@ -150,6 +150,12 @@ func TestMerging(t *testing.T) {
 			{desired: list{"web: type: NodePort, labels: {a: c}"}, steps: "none web"},
 			{desired: ports(api), steps: "update web", stored: list{"web: labels: {a: b}, clusterIP: None, ports: [" + api + "]"}},
 		}},
+		{name: "two scopes share one record", passes: []pass{
+			{opts: scope(plan.Only(plan.Labels)), desired: list{"web: labels: {a: b}"}, steps: "create web"},
+			{opts: scope(plan.Only(plan.SessionAffinity)), desired: list{"web: sessionAffinity: ClientIP"}, steps: "update web"},
+			{opts: scope(plan.Only(plan.Labels)), desired: list{"web: labels: {a: b}"}, steps: "none web"},
+			{desired: list{"web"}, steps: "update web", stored: list{"web"}},
+		}},
 		{name: "every field can be ours", opts: scope(plan.Everything()), passes: []pass{
 			{desired: list{nodePort("web", 31000)}, steps: "create web"},
 			{first: edit("web", func(svc *corev1.Service) { svc.Labels["a"], svc.Spec.SessionAffinity = "b", "ClientIP" }),

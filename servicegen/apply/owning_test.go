@@ -79,11 +79,11 @@ func TestOwning(t *testing.T) {
 			{desired: list{"web", "old"}, steps: "create web, create old"},
 			{opts: func(o *plan.Options) { terminating(o); adopt(o) }, first: restore, desired: list{"web: type: NodePort", "new", "stray"}, steps: "none web, none new, none stray"},
 		}},
-		{name: "an owner in another namespace prunes where it is told", opts: as("control/main"), passes: []pass{
+		{name: "an owner in another namespace prunes where it is told", opts: func(o *plan.Options) { as("control/main")(o); o.PruneNamespaces = list{"edge"} }, passes: []pass{
 			{desired: list{"edge/a", "edge/b"}, steps: "create a, create b"},
 			{desired: list{"edge/a"}, steps: "none a, delete b"},
-			{steps: ""},
-			{opts: func(o *plan.Options) { o.PruneNamespaces = list{"edge"} }, steps: "delete a"},
+			{opts: func(o *plan.Options) { o.PruneNamespaces = list{"shop"} }, steps: ""},
+			{steps: "delete a"},
 		}},
 		{name: "a cluster-scoped owner prunes everywhere", opts: as("/main"), passes: []pass{
 			{desired: list{"edge/a", "shop/b"}, steps: "create a, create b"},
@@ -109,6 +109,16 @@ func TestOwning(t *testing.T) {
 			{opts: as("a"), steps: "update peers", says: "left to"},
 			{opts: as("b"), desired: list{peers + ", ports: [{port: 1}]"}, steps: "update peers"},
 			{opts: as("b"), steps: "delete peers"},
+		}},
+		{name: "a sharer's reference in desired does not hide that sharer", opts: shared, passes: []pass{
+			{opts: as("a"), desired: list{peers}, steps: "create peers"},
+			{opts: as("b"), desired: list{peers}, steps: "update peers"},
+			{opts: as("b"), desired: list{peers + ", ports: [{port: 1}], ownerReferences: [{apiVersion: example.com/v1, kind: Shop, name: a, uid: a-uid}]"}, steps: "conflict peers"},
+		}},
+		{name: "the record moves along when an owner starts or stops sharing", passes: []pass{
+			{desired: list{"web: labels: {a: x, b: x}"}, steps: "create web"},
+			{opts: shared, desired: list{"web: labels: {a: x}"}, steps: "update web", stored: list{"web: labels: {a: x}"}},
+			{desired: list{"web"}, steps: "update web", stored: list{"web"}},
 		}},
 		{name: "a pod's Service is held until the pod has gone", seed: list{"db-9: labels: {app: db}"}, passes: []pass{
 			{desired: list{"db-0", "db-1", "db-2"}, steps: "create db-0, create db-1, create db-2"},
@@ -180,6 +190,21 @@ func TestOrder(t *testing.T) {
 			{desired: list{nodePort("a", 0), "b: " + balancer}, steps: "update a, wait b"},
 			{desired: list{nodePort("a", 0), "b: " + balancer}, steps: "update a, wait a, create b"},
 			{desired: list{nodePort("a", 0), "b: " + balancer}, steps: "update a, none b"},
+		}},
+		{name: "a prune does not go early for a Service that is held", passes: []pass{
+			{desired: list{nodePort("old", 30001)}, steps: "create old"},
+			{desired: list{nodePort("new", 30001)}, filter: hold("new"), steps: "none old, none new"},
+			{first: finalizers("old", "example.com/lb"), desired: list{nodePort("new", 30001)}, filter: hold("old"), steps: "none old, blocked new"},
+		}},
+		{name: "a Service with a finalizer is not deleted for a create that would be blocked", opts: always, passes: []pass{
+			{desired: list{"a" + ipA, "b" + ipB}, steps: "create a, create b"},
+			{first: finalizers("a", "example.com/lb"), desired: list{"a" + ipA, "b"}, steps: "none a, none b"},
+			{first: finalizers("b", "example.com/lb"), desired: list{"a" + ipB, "b"}, steps: "blocked a, none b"},
+			{desired: list{"a" + ipB, "b" + ipA}, steps: "delete a, wait a, delete b, wait b"},
+		}},
+		{name: "a port that could not get its name back is not renamed", opts: func(o *plan.Options) { o.Merge.RecreateOn = []plan.Field{plan.Ports} }, passes: []pass{
+			{desired: list{nodePort("a", 30001)}, steps: "create a"},
+			{desired: both(0, 30001), steps: "none a, blocked b"},
 		}},
 		{name: "a holder that is not ours blocks", seed: list{nodePort("a", 30001)}, passes: []pass{
 			{desired: both(0, 30001), steps: "conflict a, blocked b", says: "node port 30001 is held by shop/a"},

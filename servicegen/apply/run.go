@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,11 +19,15 @@ import (
 	"github.com/svckit/svckit/servicegen/plan"
 )
 
+// recreateTimeout bounds the create that follows a delete.
+const recreateTimeout = 30 * time.Second
+
 // Run sends the writes of a plan, in order, and reads nothing.
 //
 // A failure stops the later steps for that Service, the steps that need what it
 // was to release, and the prunes; all else goes on. A failed update never turns
-// into a recreate. Deleting what is already gone is a success.
+// into a recreate. Deleting what is already gone is a success. Once a recreate has
+// sent its delete, it sends its create even if ctx is cancelled, for up to 30 seconds.
 //
 // The Result is complete even with an error, which joins the refusals and the
 // failures. A create that merely finds its name taken is neither: that is the
@@ -164,6 +169,9 @@ func (r *runner) recreate(ctx context.Context, step plan.Step) (*corev1.Service,
 	}
 	// A delete that timed out may have landed, and then only this create can still
 	// save the allocations. If it did not land, the create is refused.
+	// For the same reason it outlasts a cancel, as at a shutdown.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recreateTimeout)
+	defer cancel()
 	stored, err := r.applier.Create(ctx, step.Service.DeepCopy())
 	switch {
 	case err == nil:

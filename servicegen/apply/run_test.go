@@ -122,6 +122,14 @@ func TestNothingIsSentAfterACancel(t *testing.T) {
 	assert.Len(t, server.Writes(), 2)
 }
 
+func TestACancelDoesNotCutARecreateInHalf(t *testing.T) {
+	server := serverWith(t, servicetest.Options{}, "a")
+	ctx, cancel := context.WithCancel(t.Context())
+	server.Inject(2, servicetest.Cancel(cancel))
+	result, _ := apply.Reconcile(ctx, server, fixture.Services("a: clusterIP: None", "b"), options())
+	assert.Equal(t, "[applied failed]", states(result))
+}
+
 func TestAServiceThatTheCacheHides(t *testing.T) {
 	for _, c := range []struct {
 		name, service string

@@ -37,7 +37,7 @@ func Compute(desired, live []*corev1.Service, opts Options) (Plan, error) {
 	}
 	entries := make([]entry, 0, max(len(desired), len(undesired)))
 	for _, svc := range desired {
-		e := entry{live: undesired[rules.Key(svc)], desired: true, step: Step{Key: rules.Key(svc)}}
+		e := entry{live: undesired[rules.Key(svc)], desired: svc, step: Step{Key: rules.Key(svc)}}
 		delete(undesired, e.step.Key)
 		if err := p.planDesired(&e, svc); err != nil {
 			e.step.refuse(err)
@@ -69,9 +69,9 @@ func Teardown(live []*corev1.Service, opts Options) (Plan, error) {
 
 // entry is one Service while its steps are worked out.
 type entry struct {
-	live      *corev1.Service
-	desired   bool
-	judgement ownership.Judgement
+	// Either of these may be nil.
+	desired, live *corev1.Service
+	judgement     ownership.Judgement
 	// step has no Action for a Service that is none of our business.
 	step Step
 	// then is a wait that follows step.
@@ -125,7 +125,9 @@ func (p *planner) planDesired(e *entry, desired *corev1.Service) error {
 		return err
 	}
 	m := p.merger
-	m.shared = e.judgement.Shared
+	if m.shared = e.judgement.Shared; e.judgement.Verdict == ownership.Reclaimable {
+		m.formerRecordKey = p.otherRecordKey()
+	}
 	step.Action, step.Reason = None, "up to date"
 	if sameMetadata(stamped, e.live) && m.settled(desired, e.live) {
 		step.Live = stamped
@@ -211,9 +213,9 @@ func (p *planner) planUndesired(live *corev1.Service) entry {
 }
 
 // withoutReferencesOf hides the references that the caller itself asks for, which
-// are no sign of another owner.
+// are no sign of another owner. To a sharer, every reference is one.
 func (p *planner) withoutReferencesOf(desired, live *corev1.Service) *corev1.Service {
-	if len(desired.OwnerReferences) == 0 {
+	if len(desired.OwnerReferences) == 0 || p.Ownership.Reference == ownership.Shared {
 		return live
 	}
 	view := *live

@@ -39,6 +39,8 @@ func TestComputeGivesNoPlanFor(t *testing.T) {
 		{name: "one live Service twice", live: fixture.Services("a", "a"), want: []string{"live[1].metadata.name"}},
 		{name: "pruning without a claim", opts: plan.Options{Prune: true}, want: []string{"Prune"}},
 		{name: "pruning by labels with nowhere to look", opts: plan.Options{Prune: true, Ownership: byLabels}, want: []string{"PruneNamespaces"}},
+		{name: "pruning that would never find a Service again", desired: fixture.Services("edge/a"), opts: plan.Options{Prune: true, Owner: fixture.Owner("main")}, want: []string{"PruneNamespaces"}},
+		{name: "pruning what another will control", desired: fixture.Services("a: " + fixture.ControlledBy("other")), opts: plan.Options{Prune: true, Ownership: byLabels}, want: []string{"Prune"}},
 		{name: "a record key with no room for a sharer", want: []string{"Record"}, opts: plan.Options{
 			Owner: fixture.Owner("a"), Ownership: ownership.Policy{Reference: ownership.Shared}, Merge: plan.MergeOptions{Record: plan.RecordAt(fixture.LongName(60))},
 		}},

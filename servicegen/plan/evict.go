@@ -12,7 +12,7 @@ import (
 // evict returns a step that makes one of our Services give up values that another
 // pins, and changes nothing else. It reports false if there is no such step.
 func (p *planner) evict(holder *entry, values []rules.Allocation) (Step, bool) {
-	if !holder.desired || holder.step.Err != nil || holder.judgement.Shared {
+	if holder.desired == nil || holder.step.Err != nil || holder.judgement.Shared {
 		return Step{}, false
 	}
 	body, err := p.claim.Stamp(holder.live)
@@ -53,5 +53,7 @@ func (p *planner) evict(holder *entry, values []rules.Allocation) (Step, bool) {
 			len(body.Finalizers) == 0 && len(p.merger.server.ValidateCreate(body, nil)) == 0
 	}
 	step.Changes = diff(holder.live, body)
-	return step, allowed
+	// Under RecreateOn, the port could not be given its name back.
+	isOneWay := step.Action == Update && len(p.merger.frozen(Merged{Service: body, Changes: step.Changes}, holder.live)) > 0
+	return step, allowed && !isOneWay
 }

@@ -36,7 +36,7 @@ const (
 	AllocateLoadBalancerNodePorts Field = "spec.allocateLoadBalancerNodePorts"
 )
 
-// Fields that appear in a [Change] but cannot be named in an option.
+// Fields that appear in a [Change] but cannot be named in this package's options.
 const (
 	OwnerReferences    Field = "metadata.ownerReferences"
 	LoadBalancerStatus Field = "status.loadBalancer"

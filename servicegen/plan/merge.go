@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -86,7 +88,11 @@ func MergeInto(live, desired *corev1.Service, opts MergeOptions) error {
 	}
 	stored := live
 	if live.ResourceVersion == "" && live.Spec.Type == "" {
-		stored = nil
+		if stored = nil; desired != nil {
+			named := *desired
+			named.Namespace, named.Name = cmp.Or(desired.Namespace, live.Namespace), cmp.Or(desired.Name, live.Name)
+			desired = &named
+		}
 	}
 	merged, err := Merge(desired, stored, opts)
 	switch {

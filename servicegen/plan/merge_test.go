@@ -129,6 +129,11 @@ func TestMergeInto(t *testing.T) {
 		require.NoError(t, plan.MergeInto(blank, fixture.Web("clusterIP: None, labels: {a: x}"), plan.MergeOptions{}))
 		assert.Equal(t, fixture.Web("clusterIP: None, labels: {mine: x, a: x}, annotations: {svckit/managed: 'v1;labels=a'}"), blank)
 	})
+	t.Run("a blank Service lends its name", func(t *testing.T) {
+		blank := fixture.Web("ports: null")
+		require.NoError(t, plan.MergeInto(blank, fixture.Service("/", ""), plan.MergeOptions{}))
+		assert.Equal(t, fixture.Web(""), blank)
+	})
 	t.Run("a needed recreate leaves live as it was", func(t *testing.T) {
 		live := stored(t, fixture.Web(""))
 		before := live.DeepCopy()

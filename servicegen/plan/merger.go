@@ -18,6 +18,8 @@ type merger struct {
 	server rules.Server
 	// recordKey is empty if no record is kept.
 	recordKey string
+	// formerRecordKey, if set, is where an earlier record of ours may be.
+	formerRecordKey string
 	// shared is true while another owner shares the Service.
 	shared bool
 	// stamp, if set, adds the claim to a body before it is checked.

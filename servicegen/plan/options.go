@@ -26,8 +26,10 @@ type Options struct {
 	// From one that others share, it only withdraws.
 	Prune bool
 	// PruneNamespaces says where to prune; metav1.NamespaceAll is everywhere. By
-	// default that is in the namespaces of the owner and the desired Services, or
-	// everywhere for an owner that is cluster-scoped or in another cluster.
+	// default that is in the owner's namespace, everywhere for an owner that is
+	// cluster-scoped or in another cluster, and with no owner in the namespaces of
+	// the desired Services. Pruning with a desired Service outside them is an error,
+	// as it could never be found again.
 	PruneNamespaces []string
 	// Recreate says when a change that no update can make is made all the same.
 	Recreate RecreatePolicy
@@ -90,13 +92,23 @@ func newPlanner(desired []*corev1.Service, opts Options) (*planner, error) {
 	}
 	if opts.Prune {
 		p.pruneIn = pruneNamespaces(desired, opts)
-		if _, ok := claim.Selector(); !ok {
-			errs = append(errs, field.Forbidden(field.NewPath("Prune"), "needs a claim: an owner with a reference or a marker, or labels"))
-		} else if len(p.pruneIn) == 0 {
-			errs = append(errs, field.Required(field.NewPath("PruneNamespaces"), "neither an owner nor a desired Service says where to prune"))
-		}
+		errs = append(errs, p.validatePruning(desired)...)
 	}
 	return p, rules.AsError(errs)
+}
+
+// otherRecordKey returns where our record is if we claimed a Service as a sharer
+// and now do not, or the reverse.
+func (p *planner) otherRecordKey() string {
+	base := p.Merge.Record.annotation()
+	if base == "" || p.Ownership.Reference == ownership.Shared {
+		return base
+	}
+	sharer, err := ownership.NewClaim(p.Owner, ownership.Policy{Reference: ownership.Shared})
+	if err != nil {
+		return ""
+	}
+	return sharer.Key(base)
 }
 
 func problemsIn(err error) field.ErrorList {
@@ -122,16 +134,17 @@ func validateSet(desired []*corev1.Service) field.ErrorList {
 
 func pruneNamespaces(desired []*corev1.Service, opts Options) []string {
 	namespaces := slices.Clone(opts.PruneNamespaces)
-	if len(namespaces) == 0 {
+	switch owner := opts.Owner; {
+	case len(namespaces) > 0:
+	case owner.Cluster != "":
+		namespaces = []string{metav1.NamespaceAll}
+	case owner.Name != "":
+		namespaces = []string{owner.Namespace}
+	default:
 		for _, svc := range desired {
 			if svc.Namespace != "" {
 				namespaces = append(namespaces, svc.Namespace)
 			}
-		}
-		if owner := opts.Owner; owner.Cluster != "" {
-			namespaces = append(namespaces, metav1.NamespaceAll)
-		} else if owner.Name != "" {
-			namespaces = append(namespaces, owner.Namespace)
 		}
 	}
 	if slices.Contains(namespaces, metav1.NamespaceAll) {
@@ -144,4 +157,23 @@ func pruneNamespaces(desired []*corev1.Service, opts Options) []string {
 func (p *planner) prunesIn(namespace string) bool {
 	_, listed := slices.BinarySearch(p.pruneIn, namespace)
 	return listed || len(p.pruneIn) == 1 && p.pruneIn[0] == metav1.NamespaceAll
+}
+
+// validatePruning refuses the options under which a Service would never be pruned.
+func (p *planner) validatePruning(desired []*corev1.Service) field.ErrorList {
+	if _, ok := p.claim.Selector(); !ok {
+		return field.ErrorList{field.Forbidden(field.NewPath("Prune"), "needs a claim: an owner with a reference or a marker, or labels")}
+	}
+	if len(p.pruneIn) == 0 {
+		return field.ErrorList{field.Required(field.NewPath("PruneNamespaces"), "neither an owner nor a desired Service says where to prune")}
+	}
+	for _, svc := range desired {
+		if svc.Namespace != "" && !p.prunesIn(svc.Namespace) {
+			return field.ErrorList{field.Required(field.NewPath("PruneNamespaces"), "must include "+rules.Printable(svc.Namespace)+", which has a desired Service")}
+		}
+		if ref := metav1.GetControllerOfNoCopy(svc); ref != nil && ref.UID != p.Owner.UID {
+			return field.ErrorList{field.Forbidden(field.NewPath("Prune"), "the controller of "+rules.Printable(rules.Key(svc).String())+" must be the Owner")}
+		}
+	}
+	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/svckit/svckit/internal/rules"
 )
 
@@ -27,7 +29,7 @@ func (p *planner) order(entries []entry) []Step {
 		e.step.Action, e.then = "", nil
 	}
 	for _, e := range first {
-		e.step.Cleanup = false
+		e.step.makesWay, e.step.Cleanup = e.step.makesWay || e.step.Cleanup, false
 		emit(e)
 	}
 	for i := range entries {
@@ -42,8 +44,19 @@ type contest struct {
 	claimant, holder *entry
 }
 
+// claims returns the Service whose allocations the entry's step is heading for, if any.
+func (e *entry) claims() *corev1.Service {
+	switch {
+	case e.desired == nil:
+		return nil
+	case e.step.Action == Delete: // Its create comes in a later pass.
+		return e.desired
+	}
+	return e.step.Service
+}
+
 func findContests(entries []entry) []contest {
-	if !slices.ContainsFunc(entries, func(e entry) bool { return e.desired && e.step.Service != nil }) {
+	if !slices.ContainsFunc(entries, func(e entry) bool { return e.claims() != nil }) {
 		return nil
 	}
 	holders := map[rules.Allocation]*entry{}
@@ -56,8 +69,8 @@ func findContests(entries []entry) []contest {
 	}
 	var contests []contest
 	for i := range entries {
-		if e := &entries[i]; e.desired && e.step.Service != nil {
-			for _, value := range rules.Allocations(&e.step.Service.Spec) {
+		if e := &entries[i]; e.claims() != nil {
+			for _, value := range rules.Allocations(&e.claims().Spec) {
 				if holder := holders[value]; holder != nil && holder != e {
 					contests = append(contests, contest{value, e, holder})
 				}
@@ -86,6 +99,12 @@ type scheduler struct {
 
 // schedule edits the entries, and returns those that must go first, in order.
 func (s *scheduler) schedule() []*entry {
+	// A Service is not deleted for a later create that is sure to be blocked.
+	for _, c := range s.contests {
+		if c.claimant.step.Action == Delete && !s.canEverFree(c) {
+			s.block(c)
+		}
+	}
 	for s.attempt(); s.stoppedClaimant; {
 		s.attempt()
 	}
@@ -165,13 +184,24 @@ func (s *scheduler) giveUp(c contest) {
 	case advances():
 		s.postpone(c, rules.NextPass, "has to change first")
 	default:
-		c.claimant.step.block(c.describe("cannot give it up"))
-		c.claimant.then, s.stoppedClaimant = nil, true
+		s.block(c)
 	}
+}
+
+func (s *scheduler) canEverFree(c contest) bool {
+	values := []rules.Allocation{c.value}
+	_, evictable := s.evict(c.holder, values)
+	return evictable || c.holder.live.DeletionTimestamp != nil || freed(c.holder, values) > 0
+}
+
+func (s *scheduler) block(c contest) {
+	c.claimant.step.block(c.describe("cannot give it up"))
+	c.claimant.then, s.stoppedClaimant = nil, true
 }
 
 func (s *scheduler) postpone(c contest, duration time.Duration, state string) {
 	c.claimant.step, c.claimant.then, s.stoppedClaimant = c.claimant.step.waiting(duration, c.describe(state)), nil, true
+	c.claimant.step.Needs = append(c.claimant.step.Needs, rules.Key(c.holder.live))
 }
 
 func (s *scheduler) isEvicted(e *entry) bool {

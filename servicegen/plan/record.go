@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -116,10 +117,11 @@ func parseRecord(text string) (record, bool) {
 	return r, true
 }
 
-// recordOf lists what a merge of desired sets.
-func (m *merger) recordOf(desired *corev1.Service) record {
-	keys := func(f Field, entries map[string]string) nameList {
-		var names []string
+// recordOf lists what a merge of desired sets, and what was listed before and is
+// out of scope, since a merge with another scope may have set that.
+func (m *merger) recordOf(desired *corev1.Service, before record) record {
+	keys := func(f Field, entries map[string]string, listed nameList) nameList {
+		names := slices.DeleteFunc(slices.Collect(listed.all), func(key string) bool { return m.Scope.manages(f, key) })
 		for key := range entries {
 			if m.managesKey(f, key) {
 				names = append(names, key)
@@ -127,13 +129,17 @@ func (m *merger) recordOf(desired *corev1.Service) record {
 		}
 		return listOf(names)
 	}
-	var fields []string
+	fields := slices.DeleteFunc(slices.Collect(before.spec.all), func(name string) bool { return m.Scope.manages(Field("spec."+name), "") })
 	for f := range rules.SpecFields {
 		if m.states(f, &desired.Spec) && isRecorded(f, &desired.Spec) {
 			fields = append(fields, f.Name())
 		}
 	}
-	return record{annotations: keys(Annotations, desired.Annotations), labels: keys(Labels, desired.Labels), spec: listOf(fields)}
+	return record{
+		annotations: keys(Annotations, desired.Annotations, before.annotations),
+		labels:      keys(Labels, desired.Labels, before.labels),
+		spec:        listOf(fields),
+	}
 }
 
 // isRecorded reports whether a field that s sets needs undoing if s drops it.
@@ -146,16 +152,25 @@ func (m *merger) writeRecord(svc, desired *corev1.Service) {
 	if m.recordKey == "" || rules.FormatVersion(svc.Annotations[m.recordKey]) > recordVersion {
 		return
 	}
-	if text := m.recordOf(desired).String(); text != "" {
+	text := m.recordOf(desired, m.readRecord(svc)).String()
+	if _, readable := parseRecord(svc.Annotations[m.formerRecordKey]); readable {
+		delete(svc.Annotations, m.formerRecordKey)
+	}
+	if text != "" {
 		svc.Annotations = rules.Put(svc.Annotations, m.recordKey, text)
 	} else {
 		delete(svc.Annotations, m.recordKey)
 	}
 }
 
+func (m *merger) readRecord(svc *corev1.Service) record {
+	ours, _ := parseRecord(cmp.Or(svc.Annotations[m.recordKey], svc.Annotations[m.formerRecordKey])) // An unreadable one lists nothing.
+	return ours
+}
+
 // earlier returns what we set on live, less what another sharer set as well.
 func (m *merger) earlier(live *corev1.Service) record {
-	ours, _ := parseRecord(live.Annotations[m.recordKey])
+	ours := m.readRecord(live)
 	if !m.shared {
 		return ours
 	}

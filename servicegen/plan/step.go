@@ -66,7 +66,7 @@ type Step struct {
 	// Cleanup marks a prune that is skipped after any failure.
 	Cleanup bool
 
-	// makesWay marks a write that is there only for the steps that need it.
+	// makesWay marks a write that is there, or there early, only for the steps that need it.
 	makesWay bool
 }
 
