@@ -1,7 +1,6 @@
 package translate
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -140,6 +139,10 @@ func (s *syncer) planWrites(source, target plan.Merged, decided moves, receipt m
 		s.State = halfway
 		s.write(Source, source)
 	}
+	if len(target.Frozen) > 0 && s.DeleteSource {
+		s.State, next = s.State.withoutProof(), next.withoutProof()
+		s.add(Target, plan.Step{Action: plan.None, Reason: "its delete is not to be taken for a user's"})
+	}
 	if len(target.Frozen) == 0 || len(s.Target.Finalizers) == 0 {
 		s.State = next
 	}
@@ -147,7 +150,7 @@ func (s *syncer) planWrites(source, target plan.Merged, decided moves, receipt m
 
 	// A status step needs the source's new resourceVersion, and a mirror the
 	// target's new allocations.
-	needsStatus := statusDiffers(source.Service, statusOf(target.Service))
+	needsStatus := s.lacksStatus(source.Service, target.Service)
 	if writesSource && needsStatus || len(target.Changes) > 0 && s.mirrorsAllocations() {
 		s.wait(Source, rules.NextPass, "what the target was given follows in the next pass")
 	} else if !writesSource {
@@ -183,13 +186,8 @@ func (s *syncer) acknowledge(source *corev1.Service, decided moves, earlier map[
 // recreateSource saves the new source on the target before it deletes the old one.
 // A missing source would otherwise be taken for a deleted one, and its target go too.
 func (s *syncer) recreateSource(source plan.Merged, halfway State) error {
-	body, err := json.Marshal(source.Service)
+	saving, err := s.targetSaving(source.Service)
 	if err != nil {
-		return err
-	}
-	saving := s.Target.DeepCopy()
-	saving.Annotations = rules.Put(saving.Annotations, restoreAnnotation, "v1;"+string(body))
-	if err := validateSize(saving); err != nil {
 		return &sideError{Target, err}
 	}
 	if step := withBookkeeping(plan.Step{Action: plan.Update, Reason: "saves the source before its recreate", Service: saving}, s.Target); len(step.Changes) > 0 {
@@ -221,8 +219,12 @@ func (s *syncer) write(side Side, merged plan.Merged) {
 }
 
 func (s *syncer) copyStatus(target *corev1.Service) {
-	if status := statusOf(target); statusDiffers(s.Source, status) {
-		_, p := decideStatus(s.Source, status)
+	if s.lacksStatus(s.Source, target) {
+		_, p := CopyStatus(s.Source, target)
 		s.add(Source, p.Steps[0])
 	}
+}
+
+func (s *syncer) lacksStatus(source, target *corev1.Service) bool {
+	return s.Directions[plan.LoadBalancerStatus] != NeitherWay && statusDiffers(source, statusOf(target))
 }

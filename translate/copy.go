@@ -92,7 +92,11 @@ func (o *Options) copyFor(side Side, key types.NamespacedName, from *corev1.Serv
 		if err := hook(svc); err != nil {
 			return nil, fmt.Errorf("hook for the %s: %w", side, err)
 		}
+		svc = svc.DeepCopy() // The hook may have put in maps of its own.
 		svc.Namespace, svc.Name = key.Namespace, key.Name
+		if side == Target {
+			maps.DeleteFunc(svc.Labels, func(name, _ string) bool { return rules.IsBookkeeping(name) })
+		}
 		maps.DeleteFunc(svc.Annotations, func(name, _ string) bool { return o.reserves(name) })
 	}
 	return svc, nil

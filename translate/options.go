@@ -55,6 +55,7 @@ type Options struct {
 	//     headless travels with plan.Type.
 	//   - NeitherWay for Rancher's annotation field.cattle.io/publicEndpoints.
 	//   - ToTarget for plan.LoadBalancerClass, which webhooks often set on the target.
+	//   - ToSource for plan.LoadBalancerStatus, which can only be turned off.
 	//
 	// A new Service always gets the other's type, ports and externalName.
 	Directions map[plan.Field]Direction
@@ -76,8 +77,8 @@ type Options struct {
 	// cluster whose Service range includes the target's.
 	RecreateSource plan.RecreatePolicy
 	// DeleteSource has a deleted target delete its source, instead of being made
-	// again, unless the source has changed since. Once the target has gone, only
-	// [Pair].State can show that there was one.
+	// again, unless the source has changed since. It needs [Pair].State, as only that
+	// can show that there was a target and that we did not delete it ourselves.
 	DeleteSource bool
 	// Import creates the source of a target that never had one, instead of
 	// deleting it, and also of a Service that has no mark or owner at all.
@@ -102,6 +103,8 @@ func (o *Options) validate() error {
 		path := field.NewPath("Directions").Key(string(f))
 		if m, _, hasKey := rules.SplitKey(f); hasKey && m == plan.Selector || f == plan.ClusterIPs {
 			errs = append(errs, field.Forbidden(path, "the selector travels whole, and clusterIPs with clusterIP"))
+		} else if f == plan.LoadBalancerStatus {
+			errs = append(errs, rules.OneOf(path, o.Directions[f], ToSource, NeitherWay)...)
 		} else if f != NodePorts {
 			errs = append(errs, rules.ValidateField(f, path)...)
 		}

@@ -55,6 +55,13 @@ func Agree(source, target *corev1.Service, opts Options) (State, error) {
 
 func (s State) isZero() bool { return s.entries == nil }
 
+// withoutProof returns a state that cannot lead to the delete of a source. It is
+// for the times when a missing target may be our own doing.
+func (s State) withoutProof() State {
+	s.of = 0
+	return s
+}
+
 func (s State) sameContent(other State) bool {
 	return s.of == other.of && maps.Equal(s.entries, other.entries)
 }

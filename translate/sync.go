@@ -108,10 +108,12 @@ func (s *syncer) sync() error {
 		if err := s.checkTarget(); errors.Is(err, errImportable) {
 			return s.importTarget()
 		} else if err != nil {
+			s.State = State{}
 			s.refuse(Target, err)
 			return nil
 		}
-		if stored, err := ParseState(s.Target.Annotations[stateAnnotation]); err == nil && !stored.isZero() && !s.CallerKeepsState {
+		// The state on a terminating target does not say who deleted it. The caller's does.
+		if stored, err := ParseState(s.Target.Annotations[stateAnnotation]); err == nil && !stored.isZero() && !s.CallerKeepsState && !isGone(s.Target) {
 			s.State = stored
 		}
 	}
@@ -157,7 +159,6 @@ func conflict(target *corev1.Service, cause error) error {
 
 func (s *syncer) syncWithoutSource() error {
 	if isGone(s.Target) {
-		s.State = State{}
 		s.add(Target, plan.Step{Action: plan.None, Reason: "both sides are being deleted"})
 		return nil
 	}
@@ -174,7 +175,6 @@ func (s *syncer) syncWithoutSource() error {
 	case neverAgreed && s.Import:
 		return s.createSource()
 	default:
-		s.State = State{}
 		s.add(Target, plan.Step{Action: plan.Delete, Reason: "its source is gone"})
 	}
 	return nil
@@ -192,9 +192,6 @@ func (s *syncer) syncWithoutTarget() error {
 	}
 	switch {
 	case s.DeleteSource && isUnchanged(s.State, seen.state):
-		// A target that we deleted in order to recreate it never gets here: it was
-		// a change of the source that called for that.
-		s.State = State{}
 		s.add(Source, plan.Step{Action: plan.Delete, Reason: "its target was deleted"})
 	case s.Target != nil:
 		s.wait(Target, rules.FinalizerPoll, "the target can be created again once it is gone")
@@ -202,7 +199,7 @@ func (s *syncer) syncWithoutTarget() error {
 		if !s.CallerKeepsState {
 			body.Annotations = rules.Put(body.Annotations, stateAnnotation, seen.state.String())
 		}
-		if s.create(Target, body, "the source has no target", seen.state) && s.mirrorsAllocations() {
+		if s.create(Target, body, "the source has no target", seen.state.withoutProof()) && s.mirrorsAllocations() {
 			s.wait(Source, rules.NextPass, "the target's allocations follow in the next pass")
 		}
 	}
@@ -225,14 +222,36 @@ func (s *syncer) mirrorsAllocations() bool {
 	return s.reaches(Source, plan.ClusterIP) || s.reaches(Source, NodePorts) || s.reaches(Source, plan.HealthCheckNodePort)
 }
 
-// importTarget marks the target first: a source that found it unmarked would be in conflict.
+// importTarget marks the target first, as a source that found it unmarked would be
+// in conflict. It saves the source there too, so that no pass takes it for an orphan.
 func (s *syncer) importTarget() error {
-	marked, source := s.Target.DeepCopy(), &corev1.Service{}
-	source.Namespace, source.Name = s.Key.Namespace, s.Key.Name
-	s.mark(marked, source)
 	s.State = State{}
+	body, err := s.copyFor(Source, s.Key, s.Target)
+	if err != nil {
+		return err
+	}
+	marked, err := s.targetSaving(body)
+	if err == nil {
+		_, err = plan.Merge(body, nil, s.mergeOptions(Source))
+	}
+	if err != nil {
+		s.refuse(Source, err)
+		return nil
+	}
+	s.mark(marked, body)
 	s.add(Target, withBookkeeping(plan.Step{Action: plan.Update, Reason: "marks it for import", Service: marked}, s.Target))
 	return s.createSource()
+}
+
+// targetSaving returns the target with the body of a source that is about to be created.
+func (s *syncer) targetSaving(source *corev1.Service) (*corev1.Service, error) {
+	body, err := json.Marshal(source)
+	if err != nil {
+		return nil, err
+	}
+	target := s.Target.DeepCopy()
+	target.Annotations = rules.Put(target.Annotations, restoreAnnotation, "v1;"+string(body))
+	return target, validateSize(target)
 }
 
 func (s *syncer) createSource() error {
@@ -243,7 +262,7 @@ func (s *syncer) createSource() error {
 	return err
 }
 
-// restoreSource completes a recreate from the body that was saved before its delete.
+// restoreSource completes a recreate or an import from the body that was saved for it.
 func (s *syncer) restoreSource(saved string) {
 	body := &corev1.Service{}
 	text, readable := strings.CutPrefix(saved, "v1;")
@@ -254,7 +273,7 @@ func (s *syncer) restoreSource(saved string) {
 	if !s.reaches(Source, plan.ClusterIP) && !rules.IsHeadless(&body.Spec) {
 		rules.SetClusterIPs(&body.Spec, nil) // The way out, if the source's cluster refuses the address.
 	}
-	if s.create(Source, body, "completes its recreate", s.State) {
+	if s.create(Source, body, "was saved on its target", s.State) {
 		s.wait(Target, rules.NextPass, "the agreed state follows in the next pass")
 	}
 }

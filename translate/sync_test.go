@@ -15,6 +15,7 @@ import (
 	"github.com/svckit/svckit/internal/fixture"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/servicegen/plan"
+	"github.com/svckit/svckit/servicegen/servicetest"
 	"github.com/svckit/svckit/translate"
 )
 
@@ -150,6 +151,12 @@ func TestALaggingCacheDoesNotUndoOurOwnWrite(t *testing.T) {
 	}
 }
 
+func TestAHooksOwnMapIsNotWrittenTo(t *testing.T) {
+	fixed := map[string]string{"a": "b"}
+	synced("")(newWorld(t, options{TargetHook: func(svc *corev1.Service) error { svc.Labels, svc.Annotations = fixed, fixed; return nil }}))
+	assert.Equal(t, map[string]string{"a": "b"}, fixed)
+}
+
 func TestEveryFieldTravelsBothWays(t *testing.T) {
 	var stories []story
 	for f, edit := range fixture.SpecEdits() {
@@ -191,6 +198,12 @@ func TestLifeCycle(t *testing.T) {
 		{"nor when our own recreate fails halfway", options{DeleteSource: true, RecreateTarget: plan.RecreateAlways}, []act{
 			synced(""), patch(source, "spec: {type: ExternalName, externalName: a}"), patch(source, "spec: {type: ClusterIP, externalName: null, clusterIP: None}"),
 			fails(target, 2), pass("recreate target", "down"), settles("create target"), bothHave("clusterIP: None")}},
+		{"nor when we delete the target to undo its drift", options{DeleteSource: true, RecreateTarget: plan.RecreateAlways}, []act{
+			synced(lb + ", loadBalancerClass: a"), patch(target, "spec: {type: NodePort}"), patch(target, "metadata: {finalizers: [example.com/a]}, spec: {"+lb+", loadBalancerClass: b}"),
+			pass("delete target, wait target", ""), pass("wait target", ""), patch(target, "metadata: {finalizers: null}"), settles("create target")}},
+		{"nor when the create only met a stranger that the cache hid", options{DeleteSource: true}, []act{
+			put(source, ""), func(w *world) { w.servers[target].Inject(1, servicetest.SwapFirst(fixture.Web(""))) },
+			pass("create target", ""), remove(target), settles("create target")}},
 		{"a source that is made again as headless needs a recreate", options{}, []act{
 			synced(""), remove(source), put(source, "clusterIP: None"), pass("blocked target", "needs a recreate"),
 			func(w *world) { w.Options.RecreateTarget = plan.RecreateIfLossless }, settles("recreate target"), bothHave("clusterIP: None")}},
@@ -202,6 +215,10 @@ func TestLifeCycle(t *testing.T) {
 		{"unless it is imported, and then it still selects its pods", options{Import: true}, []act{
 			put(target, "labels: {a: x}"), fails(source, 1), pass("update target, create source", "down"), settles("create source, wait target; update target"),
 			bothHave("labels: {a: x}"), func(w *world) { assert.Len(w, w.Get(w.Context(), target).Spec.Selector, 1) }}},
+		{"an import that stops halfway does not leave an orphan to delete", options{Import: true}, []act{
+			put(target, ""), fails(source, 1), pass("update target, create source", "down"), func(w *world) { w.Options.Import = false }, settles("create source, wait target; update target")}},
+		{"an import that would be invalid marks nothing", options{Import: true, SourceHook: func(svc *corev1.Service) error { svc.Spec.Ports = nil; return nil }}, []act{
+			put(target, ""), pass("invalid source", "spec.ports")}},
 		{"a Service with an owner is not imported", options{Import: true}, []act{put(target, fixture.ControlledBy("other")), pass("conflict target", "other")}},
 		{"a source cannot take an unmarked Service by import", options{Import: true}, []act{put(target, ""), put(source, ""), pass("conflict target", "without our claim")}},
 		{"an ignored pair is left alone", options{Ignore: func(s, _ *corev1.Service) bool { return s != nil }}, []act{put(source, ""), settles("")}},
@@ -234,6 +251,7 @@ func TestStatusInSync(t *testing.T) {
 		{"it is copied back, and cleared", options{}, []act{
 			synced(lb), publish, settles("status source"), bothHave(lb + ", ingress: " + entries),
 			patch(target, "status: {loadBalancer: {ingress: null}}"), settles("status source"), bothHave(lb)}},
+		{"it can be left to each side", options{Directions: directions{plan.LoadBalancerStatus: translate.NeitherWay}}, []act{synced(lb), publish, settles("")}},
 		{"a source that drops ipMode does not loop", options{SourceVersion: old}, []act{synced(lb), publish, settles("status source")}},
 		{"nor does a target that drops it", options{TargetVersion: old}, []act{synced(lb), publish, settles("status source")}},
 		{"V10: it does not block a type change", options{}, []act{
