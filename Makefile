@@ -2,7 +2,7 @@
 MODULES := . examples/operator internal/conformance
 KUBERNETES_VERSIONS ?= 1.34.3 1.29.4
 FUZZTIME ?= 20s
-BENCHCOUNT ?= 6
+BENCHCOUNT ?= 10
 BASE ?= main
 
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/svckit/tools
@@ -47,9 +47,12 @@ fuzz:
 		done; \
 	done
 
+# Whole rounds, and not -count, so that a slow minute does not fall on one contender.
 bench: $(BENCHSTAT)
 	$(call find-assets,$(firstword $(KUBERNETES_VERSIONS))); export KUBEBUILDER_ASSETS=$$assets; \
-	go -C internal/conformance test -run '^$$' -bench 'Unchanged|Shuffled|LargeSet' -count $(BENCHCOUNT) -benchtime 500ms -timeout=1h . > bench.txt; \
+	for round in $$(seq $(BENCHCOUNT)); do \
+		go -C internal/conformance test -run '^$$' -bench 'Unchanged|Shuffled|LargeSet' -benchtime 300ms .; \
+	done > bench.txt; \
 	$(BENCHSTAT) -filter '.name:Unchanged' -table /ports -row /by bench.txt; \
 	$(BENCHSTAT) -filter '-.name:Unchanged' bench.txt; \
 	go -C internal/conformance test -run '^$$' -bench Operator -benchtime 1x -timeout=1h .

@@ -37,19 +37,19 @@ func NewClaim(owner Owner, policy Policy) (Claim, error) {
 func validate(owner Owner, policy Policy) field.ErrorList {
 	ownerPath, policyPath := field.NewPath("Owner"), field.NewPath("Policy")
 	errs := slices.Concat(
-		rules.OneOf(policyPath.Child("Reference"), policy.Reference, Controller, Shared, NoReference),
-		rules.OneOf(policyPath.Child("Takeover"), policy.Takeover, Reclaim, Adopt, NoTakeover),
+		rules.ChildOneOf(policyPath, "Reference", policy.Reference, Controller, Shared, NoReference),
+		rules.ChildOneOf(policyPath, "Takeover", policy.Takeover, Reclaim, Adopt, NoTakeover),
 		rules.ValidateLabels(policy.Marker.labels, policyPath.Child("Marker")),
 	)
 	if policy.Marker.kind == callersLabels && len(policy.Marker.labels) == 0 {
 		errs = append(errs, field.Required(policyPath.Child("Marker"), "no labels would match every Service"))
 	}
-	for _, key := range slices.Sorted(maps.Keys(policy.Marker.labels)) {
+	for key := range policy.Marker.labels {
 		if rules.IsBookkeeping(key) {
 			errs = append(errs, field.Forbidden(policyPath.Child("Marker").Key(key), "is reserved for svckit"))
 		}
 	}
-	if owner == (Owner{}) {
+	if errs = rules.InOrder(errs); owner == (Owner{}) {
 		if policy.Reference == Shared || policy.Marker.set != "" {
 			errs = append(errs, field.Required(ownerPath, "sharing and sets need an owner"))
 		}
@@ -64,13 +64,13 @@ func validate(owner Owner, policy Policy) field.ErrorList {
 	return errs
 }
 
-func (c Claim) hasOwner() bool      { return c.owner.Name != "" }
-func (c Claim) usesOurMarker() bool { return c.hasOwner() && c.policy.Marker.kind == ourMarker }
-func (c Claim) usesLabels() bool    { return c.policy.Marker.kind == callersLabels }
-func (c Claim) usesReference() bool { return c.hasOwner() && c.policy.Reference != NoReference }
-func (c Claim) shares() bool        { return c.policy.Reference == Shared }
+func (c *Claim) hasOwner() bool      { return c.owner.Name != "" }
+func (c *Claim) usesOurMarker() bool { return c.hasOwner() && c.policy.Marker.kind == ourMarker }
+func (c *Claim) usesLabels() bool    { return c.policy.Marker.kind == callersLabels }
+func (c *Claim) usesReference() bool { return c.hasOwner() && c.policy.Reference != NoReference }
+func (c *Claim) shares() bool        { return c.policy.Reference == Shared }
 
-func (c Claim) references(namespace string) bool {
+func (c *Claim) references(namespace string) bool {
 	return c.usesReference() && c.owner.canBeReferencedFrom(namespace)
 }
 
@@ -119,7 +119,7 @@ func (c Claim) Stamp(svc *corev1.Service) (*corev1.Service, error) {
 	return svc, nil
 }
 
-func (c Claim) stampReference(svc *corev1.Service) {
+func (c *Claim) stampReference(svc *corev1.Service) {
 	if c.owner.UID == "" {
 		return // We cannot tell a stale reference from a good one.
 	}
@@ -143,8 +143,11 @@ func (c Claim) stampReference(svc *corev1.Service) {
 	svc.OwnerReferences = slices.Insert(svc.OwnerReferences, at, ref)
 }
 
-func (c Claim) stampMarker(svc *corev1.Service) {
+func (c *Claim) stampMarker(svc *corev1.Service) {
 	ours := marker{owner: c.owner, set: c.policy.Marker.set, service: rules.Key(svc)}
+	if c.usesOurMarker() && !c.shares() && c.hasOnly(svc, &ours) {
+		return
+	}
 	var remaining []string
 	for _, m := range readMarkers(svc).valid {
 		switch {
@@ -169,6 +172,22 @@ func (c Claim) stampMarker(svc *corev1.Service) {
 	for key, value := range c.policy.Marker.labels {
 		svc.Labels = rules.Put(svc.Labels, key, value)
 	}
+}
+
+// hasOnly reports whether svc has the marker already, and no other.
+func (c *Claim) hasOnly(svc *corev1.Service, m *marker) bool {
+	for _, entries := range [...]map[string]string{svc.Labels, svc.Annotations} {
+		count := 0
+		for key := range entries {
+			if _, isMarker := markerSuffix(key); isMarker {
+				count++
+			}
+		}
+		if count != 1 {
+			return false
+		}
+	}
+	return svc.Labels[labelKey] == c.id && m.isWrittenAs(svc.Annotations[annotationKey])
 }
 
 // Release returns a copy of svc without this owner's reference, marker and

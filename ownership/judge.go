@@ -98,7 +98,7 @@ type evidence struct {
 	joinable bool
 }
 
-func (c Claim) judge(live *corev1.Service) Judgement {
+func (c *Claim) judge(live *corev1.Service) Judgement {
 	if live == nil {
 		return Judgement{Verdict: Unclaimed}
 	}
@@ -142,7 +142,7 @@ func (c Claim) judge(live *corev1.Service) Judgement {
 	return judgement
 }
 
-func (c Claim) weighMarkers(e *evidence, live *corev1.Service, found markers) {
+func (c *Claim) weighMarkers(e *evidence, live *corev1.Service, found markers) {
 	if mark, marked := live.Annotations[rules.SourceAnnotation]; marked && strings.HasSuffix(mark, "="+rules.Key(live).String()) {
 		e.holder = "the source of which it is a translated copy"
 	}
@@ -169,7 +169,7 @@ func (c Claim) weighMarkers(e *evidence, live *corev1.Service, found markers) {
 	}
 }
 
-func (c Claim) weighReferences(e *evidence, live *corev1.Service) {
+func (c *Claim) weighReferences(e *evidence, live *corev1.Service) {
 	for _, ref := range live.OwnerReferences {
 		controls := ref.Controller != nil && *ref.Controller
 		switch isOurs := c.hasOwner() && c.owner.isNamedBy(ref, live.Namespace); {
@@ -186,7 +186,7 @@ func (c Claim) weighReferences(e *evidence, live *corev1.Service) {
 	}
 }
 
-func (c Claim) weighLabels(e *evidence, live *corev1.Service) {
+func (c *Claim) weighLabels(e *evidence, live *corev1.Service) {
 	if !c.usesLabels() {
 		return
 	}

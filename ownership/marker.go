@@ -51,6 +51,10 @@ func (m *marker) parts() [9]markerPart {
 
 func (m *marker) encode() string { return string(m.appendTo(make([]byte, 0, 256))) }
 
+func (m *marker) isWrittenAs(text string) bool {
+	return string(m.appendTo(make([]byte, 0, 256))) == text
+}
+
 func (m *marker) appendTo(text []byte) []byte {
 	text = append(text, "v1"...)
 	for _, part := range m.parts() {
@@ -73,7 +77,7 @@ func parseMarker(text string) (marker, bool) {
 			rest = after
 		}
 	}
-	return m, m.owner.GVK.Kind != "" && m.owner.Name != "" && string(m.appendTo(make([]byte, 0, 256))) == text
+	return m, m.owner.GVK.Kind != "" && m.owner.Name != "" && m.isWrittenAs(text)
 }
 
 // markers is what a Service's annotations say about its owners.
@@ -93,7 +97,7 @@ func readMarkers(service metav1.Object) markers {
 			continue
 		}
 		switch m, ok := parseMarker(text); {
-		case rules.FormatVersion(text) > markerVersion:
+		case !ok && rules.FormatVersion(text) > markerVersion:
 			found.newer = true
 		case !ok:
 			found.unreadable = true

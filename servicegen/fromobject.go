@@ -161,10 +161,11 @@ func (w *Workload) addContainers(spec *corev1.PodSpec, path *field.Path) field.E
 	var errs field.ErrorList
 	add := func(c *corev1.Container, sidecar bool, path *field.Path) {
 		w.Containers = append(w.Containers, Container{Name: c.Name, Ports: slices.Clone(c.Ports), Sidecar: sidecar})
+		portsPath := path.Child("ports")
 		for i, port := range c.Ports {
-			at := path.Child("ports").Index(i)
-			errs = append(errs, rules.Invalid(at.Child("containerPort"), port.ContainerPort, validation.IsValidPortNum(int(port.ContainerPort)))...)
-			errs = append(errs, rules.ValidateProtocol(port.Protocol, at.Child("protocol"))...)
+			at := portsPath.Index(i)
+			errs = append(errs, rules.ChildInvalid(at, "containerPort", port.ContainerPort, validation.IsValidPortNum(int(port.ContainerPort)))...)
+			errs = append(errs, rules.ValidateProtocol(at, port.Protocol)...)
 		}
 	}
 	for i := range spec.Containers {

@@ -50,7 +50,7 @@ type OverrideOptions struct {
 func ApplyOverride(svc *corev1.Service, override Override, opts OverrideOptions) (*corev1.Service, error) {
 	errs := slices.Concat(
 		rules.ValidateFields(opts.Reject, "Reject"), rules.ValidateFields(opts.Ignore, "Ignore"),
-		rules.OneOf(field.NewPath("Ports"), opts.Ports, PortsByNumber, PortsByName, ReplacePorts),
+		rules.ChildOneOf(nil, "Ports", opts.Ports, PortsByNumber, PortsByName, ReplacePorts),
 	)
 	if svc == nil {
 		errs = append(errs, field.Required(field.NewPath("service"), ""))

@@ -83,7 +83,7 @@ func (p Ports) size(w *Workload) int64 {
 }
 
 func (p Ports) expand(w *Workload, path *field.Path) ([]corev1.ServicePort, field.ErrorList) {
-	var ports []corev1.ServicePort
+	ports := make([]corev1.ServicePort, 0, p.size(w))
 	switch p.kind {
 	case listedNumbers:
 		for _, number := range p.numbers {
@@ -103,11 +103,11 @@ func (p Ports) expand(w *Workload, path *field.Path) ([]corev1.ServicePort, fiel
 		}
 		return ports, nil
 	}
-	return p.pick(w, path)
+	return p.pick(w, ports, path)
 }
 
-func (p Ports) pick(w *Workload, path *field.Path) ([]corev1.ServicePort, field.ErrorList) {
-	var ports []corev1.ServicePort
+// pick appends to ports.
+func (p Ports) pick(w *Workload, ports []corev1.ServicePort, path *field.Path) ([]corev1.ServicePort, field.ErrorList) {
 	missing := slices.Clone(p.names)
 	picks := func(name string) bool {
 		missing = slices.DeleteFunc(missing, func(m string) bool { return m == name })
@@ -144,7 +144,7 @@ func buildPorts(w *Workload, t *Template, path *field.Path) ([]corev1.ServicePor
 	}
 	for i, source := range portSources(t) {
 		expanded, problems := source.expand(w, path.Child("Ports").Index(i))
-		errs = append(errs, problems...)
+		errs, ports = append(errs, problems...), slices.Grow(ports, len(expanded))
 		for _, port := range expanded {
 			if at, seen := position[rules.IDOf(&port)]; !seen {
 				position[rules.IDOf(&port)], ports = len(ports), append(ports, port)

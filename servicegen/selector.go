@@ -32,18 +32,18 @@ func buildSelector(w *Workload, t *Template, root *field.Path) (map[string]strin
 		}
 	}
 	var errs field.ErrorList
-	for _, key := range slices.Sorted(maps.Keys(selector)) {
-		if value, ok := w.PodLabels[key]; len(w.PodLabels) > 0 && (!ok || value != selector[key]) {
-			errs = append(errs, field.Invalid(basePath.Key(key), selector[key], "does not match the labels of the pod template"))
+	for key, want := range selector {
+		if value, ok := w.PodLabels[key]; len(w.PodLabels) > 0 && (!ok || value != want) {
+			errs = append(errs, field.Invalid(basePath.Key(key), want, "does not match the labels of the pod template"))
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(t.ExtraSelector)) {
-		if value, ok := selector[key]; ok && value != t.ExtraSelector[key] {
-			errs = append(errs, field.Invalid(path.Key(key), t.ExtraSelector[key], "contradicts the selector that it extends"))
+	for key, extra := range t.ExtraSelector {
+		if value, ok := selector[key]; ok && value != extra {
+			errs = append(errs, field.Invalid(path.Key(key), extra, "contradicts the selector that it extends"))
 		}
-		selector[key] = t.ExtraSelector[key]
+		selector[key] = extra
 	}
-	return selector, errs
+	return selector, rules.InOrder(errs)
 }
 
 // deriveSelector returns the labels that select just what the workload's selector

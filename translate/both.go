@@ -6,7 +6,6 @@ import (
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/servicegen/plan"
@@ -38,8 +37,8 @@ func (s *syncer) syncBoth() error {
 		receipt = openReceipt(s.Source, s.Target)
 	}
 	decided := s.decide(receipt, seen.state, false)
-	if receipt == nil && s.isSettled(decided, seen) {
-		s.add(Target, plan.Step{Action: plan.None, Reason: "in sync"})
+	if target := s.Target.DeepCopy(); receipt == nil && s.isSettled(decided, seen, target) {
+		s.add(Target, plan.Step{Action: plan.None, Reason: "in sync", Live: target})
 		s.copyStatus(s.Target)
 		return nil
 	}
@@ -60,17 +59,15 @@ func (s *syncer) syncBoth() error {
 	return err
 }
 
-// isSettled reports that a full pass would write nothing.
-func (s *syncer) isSettled(decided moves, seen observation) bool {
+// isSettled reports that a full pass would write nothing. It marks the given copy
+// of the target, to see whether that changes it.
+func (s *syncer) isSettled(decided moves, seen observation, marked *corev1.Service) bool {
 	_, isStored := s.Target.Annotations[stateAnnotation]
 	_, isRecreating := s.Target.Annotations[restoreAnnotation]
 	onlyScope := len(s.Target.Spec.Selector) > 0 && len(seen.forSource.Spec.Selector) == 0
 	if len(decided) > 0 || isRecreating || onlyScope || isStored == s.CallerKeepsState || !s.State.sameContent(seen.state) {
 		return false
 	}
-	marked := &corev1.Service{ObjectMeta: metav1.ObjectMeta{
-		Namespace: s.Target.Namespace, Name: s.Target.Name, Labels: maps.Clone(s.Target.Labels), Annotations: maps.Clone(s.Target.Annotations),
-	}}
 	s.mark(marked, s.Source)
 	return maps.Equal(marked.Labels, s.Target.Labels) && maps.Equal(marked.Annotations, s.Target.Annotations)
 }

@@ -23,7 +23,7 @@ func (s *syncer) decide(receipt map[plan.Field]digests, current State, yield boo
 		if !isKnown {
 			was, isKnown = agreed[f], agreed != nil
 		}
-		if isAllocated(f) && current.of != s.State.of {
+		if current.of != s.State.of && isAllocated(f) {
 			was.source = 0 // A source that was made again did not choose its new values.
 		}
 		m, _, _ := rules.SplitKey(f)

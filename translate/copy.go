@@ -73,12 +73,12 @@ func (o *Options) copyFor(side Side, key types.NamespacedName, from *corev1.Serv
 		return o.Scheme.TargetKey(name)
 	}
 	for name, value := range from.Labels {
-		if translated, ok := translateKey(name); ok && o.reaches(side, plan.Key(plan.Labels, pick(side, translated, name))) {
+		if translated, ok := translateKey(name); ok && o.keyReaches(side, plan.Labels, pick(side, translated, name)) {
 			svc.Labels = rules.Put(svc.Labels, translated, value)
 		}
 	}
 	for name, value := range from.Annotations {
-		if !o.reserves(name) && o.reaches(side, plan.Key(plan.Annotations, name)) {
+		if !o.reserves(name) && o.keyReaches(side, plan.Annotations, name) {
 			svc.Annotations = rules.Put(svc.Annotations, name, value)
 		}
 	}

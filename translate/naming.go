@@ -30,7 +30,7 @@ const (
 //
 // Here and in the other schemes, the tenant is a label value that is not empty.
 func Flatten(tenant, namespace string) (Scheme, error) {
-	errs := rules.Invalid(field.NewPath("namespace"), namespace, rules.DNSLabelProblems(namespace))
+	errs := rules.ChildInvalid(nil, "namespace", namespace, rules.DNSLabelProblems(namespace))
 	return newScheme(tenant, errs, func(source types.NamespacedName) (types.NamespacedName, error) {
 		name := names.Hashed(source.Name+"-"+source.Namespace, tenant, source.Namespace, source.Name)
 		return types.NamespacedName{Namespace: namespace, Name: name}, nil
@@ -40,7 +40,7 @@ func Flatten(tenant, namespace string) (Scheme, error) {
 // OneToOne keeps each name, in the namespace that is the prefix and the source's.
 // One that would be too long is cut and ends in a hash. The prefix may be empty.
 func OneToOne(tenant, prefix string) (Scheme, error) {
-	errs := rules.Invalid(field.NewPath("prefix"), prefix, rules.DNSLabelProblems(prefix+"a"))
+	errs := rules.ChildInvalid(nil, "prefix", prefix, rules.DNSLabelProblems(prefix+"a"))
 	return newScheme(tenant, errs, func(source types.NamespacedName) (types.NamespacedName, error) {
 		if source.Namespace = prefix + source.Namespace; len(source.Namespace) > names.MaxLength {
 			source.Namespace = names.Fit(source.Namespace)
@@ -90,7 +90,7 @@ func newScheme(tenant string, errs field.ErrorList, target func(types.Namespaced
 	if tenant == "" {
 		errs = append(errs, field.Required(field.NewPath("tenant"), ""))
 	}
-	if errs = append(errs, rules.Invalid(field.NewPath("tenant"), tenant, validation.IsValidLabelValue(tenant))...); len(errs) > 0 {
+	if errs = append(errs, rules.ChildInvalid(nil, "tenant", tenant, validation.IsValidLabelValue(tenant))...); len(errs) > 0 {
 		return nil, rules.AsError(errs)
 	}
 	return ownScheme{tenant, target}, nil

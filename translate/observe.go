@@ -28,7 +28,7 @@ func (o *Options) observe(source, target *corev1.Service) (observation, error) {
 	if err != nil {
 		return observation{}, err
 	}
-	entries := make(map[plan.Field]digests, len(source.Labels)+len(source.Annotations)+8)
+	entries := make(map[plan.Field]digests, len(source.Labels)+len(source.Annotations)+3)
 	o.digest(Source, source, forTarget, func(f plan.Field, sum uint64) { entries[f] = digests{source: sum} })
 	o.digest(Target, target, forSource, func(f plan.Field, sum uint64) { entries[f] = digests{entries[f].source, sum} })
 	return observation{forSource, forTarget, State{of: names.Sum(string(source.UID)), entries: entries}}, nil

@@ -1,8 +1,6 @@
 package translate
 
 import (
-	"maps"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -96,10 +94,7 @@ type Options struct {
 
 func (o *Options) validate() error {
 	var errs field.ErrorList
-	if o.Scheme == nil {
-		errs = append(errs, field.Required(field.NewPath("Scheme"), ""))
-	}
-	for _, f := range slices.Sorted(maps.Keys(o.Directions)) {
+	for f := range o.Directions {
 		path := field.NewPath("Directions").Key(string(f))
 		if m, _, hasKey := rules.SplitKey(f); hasKey && m == plan.Selector || f == plan.ClusterIPs {
 			errs = append(errs, field.Forbidden(path, "the selector travels whole, and clusterIPs with clusterIP"))
@@ -110,22 +105,32 @@ func (o *Options) validate() error {
 		}
 		errs = append(errs, rules.OneOf(path, o.Directions[f], BothWays, ToTarget, ToSource, NeitherWay)...)
 	}
+	if errs = rules.InOrder(errs); o.Scheme == nil {
+		errs = append(field.ErrorList{field.Required(field.NewPath("Scheme"), "")}, errs...)
+	}
 	if o.Winner != "" {
-		errs = append(errs, rules.OneOf(field.NewPath("Winner"), o.Winner, Source, Target)...)
+		errs = append(errs, rules.ChildOneOf(nil, "Winner", o.Winner, Source, Target)...)
 	}
 	errs = append(errs, validateRecreate("RecreateSource", o.RecreateSource)...)
 	return rules.AsError(append(errs, validateRecreate("RecreateTarget", o.RecreateTarget)...))
 }
 
 func validateRecreate(option string, policy plan.RecreatePolicy) field.ErrorList {
-	return rules.OneOf(field.NewPath(option), policy, plan.RecreateNever, plan.RecreateIfLossless, plan.RecreateAlways)
+	return rules.ChildOneOf(nil, option, policy, plan.RecreateNever, plan.RecreateIfLossless, plan.RecreateAlways)
 }
 
 func (o *Options) direction(f plan.Field) Direction {
-	if direction, ok := o.Directions[f]; ok {
-		return direction
-	}
 	m, key, _ := rules.SplitKey(f)
+	return o.directionOf(m, key)
+}
+
+// directionOf is direction for a field m, or with a key, that key of it.
+func (o *Options) directionOf(m plan.Field, key string) Direction {
+	if key != "" && len(o.Directions) > 0 {
+		if direction, ok := o.Directions[plan.Key(m, key)]; ok {
+			return direction
+		}
+	}
 	if m == plan.Annotations && key == "field.cattle.io/publicEndpoints" {
 		return NeitherWay
 	}
@@ -151,6 +156,11 @@ func (o *Options) reaches(side Side, f plan.Field) bool {
 	default:
 		return direction == side.inbound()
 	}
+}
+
+func (o *Options) keyReaches(side Side, m plan.Field, key string) bool {
+	direction := o.directionOf(m, key)
+	return direction == BothWays || direction == side.inbound()
 }
 
 // isAllocated reports whether the field holds values that only one Service can have.

@@ -20,7 +20,9 @@ func (s *syncer) mergeOptions(side Side) plan.MergeOptions {
 
 // add appends a plan of one step, after which s.State holds.
 func (s *syncer) add(side Side, step plan.Step) {
-	step.Key, step.Live = pick(side, s.Key, s.targetKey), s.live(side).DeepCopy()
+	if step.Key = pick(side, s.Key, s.targetKey); step.Live == nil {
+		step.Live = s.live(side).DeepCopy()
+	}
 	s.plans = append(s.plans, SidePlan{Side: side, Plan: plan.Plan{Steps: []plan.Step{step}}, State: s.State})
 }
 

@@ -24,6 +24,23 @@ func OneOf[T ~string](path *field.Path, value T, supported ...T) field.ErrorList
 	return field.ErrorList{field.NotSupported(path, string(value), supported)}
 }
 
+// ChildOneOf is [OneOf] for a child of parent, which may be nil. It builds the path
+// only for a problem: on a pass that finds none, paths were a fifth of the memory.
+func ChildOneOf[T ~string](parent *field.Path, child string, value T, supported ...T) field.ErrorList {
+	if slices.Contains(supported, value) {
+		return nil
+	}
+	return OneOf(parent.Child(child), value, supported...)
+}
+
+// ChildInvalid is the same for [Invalid].
+func ChildInvalid[T any](parent *field.Path, child string, value T, problems []string) field.ErrorList {
+	if len(problems) == 0 {
+		return nil
+	}
+	return Invalid(parent.Child(child), value, problems)
+}
+
 // InvalidError is bad input, with all of its problems.
 type InvalidError struct {
 	Errors field.ErrorList

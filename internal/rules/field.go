@@ -35,12 +35,12 @@ func KeyOf(m Field, key string) Field { return m + "[" + Field(key) + "]" }
 
 // SplitKey undoes KeyOf. For any other Field it returns f and false.
 func SplitKey(f Field) (m Field, key string, ok bool) {
-	head, tail, opened := strings.Cut(string(f), "[")
-	key, closed := strings.CutSuffix(tail, "]")
-	if !opened || !closed {
-		return f, "", false
+	if strings.HasSuffix(string(f), "]") {
+		if i := strings.IndexByte(string(f), '['); i >= 0 {
+			return f[:i], string(f[i+1 : len(f)-1]), true
+		}
 	}
-	return Field(head), key, true
+	return f, "", false
 }
 
 // Covers reports whether f, as a caller named it, includes the field m, or with

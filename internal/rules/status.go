@@ -40,12 +40,12 @@ func (v Server) ValidateStatus(status *corev1.LoadBalancerStatus, svc *corev1.Se
 		case entry.IP == "":
 			errs = append(errs, field.Forbidden(at.Child("ipMode"), "needs an ip"))
 		default:
-			errs = append(errs, OneOf(at.Child("ipMode"), *entry.IPMode, corev1.LoadBalancerIPModeProxy, corev1.LoadBalancerIPModeVIP)...)
+			errs = append(errs, ChildOneOf(at, "ipMode", *entry.IPMode, corev1.LoadBalancerIPModeProxy, corev1.LoadBalancerIPModeVIP)...)
 		}
 		if FamilyOf(entry.Hostname) != "" {
 			errs = append(errs, field.Invalid(at.Child("hostname"), entry.Hostname, "must be a DNS name, not an address"))
 		} else if entry.Hostname != "" {
-			errs = append(errs, Invalid(at.Child("hostname"), entry.Hostname, validation.IsDNS1123Subdomain(entry.Hostname))...)
+			errs = append(errs, ChildInvalid(at, "hostname", entry.Hostname, validation.IsDNS1123Subdomain(entry.Hostname))...)
 		}
 	}
 	return errs

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -59,7 +60,7 @@ func (v Server) validate(given, old *corev1.Service, root *field.Path) field.Err
 		ValidateLabels(s.Selector, spec.Child("selector")),
 		validateType(s, spec),
 		v.validateClusterIPs(s, &old.Spec, spec),
-		v.validateExternalIPs(s, &old.Spec, spec.Child("externalIPs")),
+		v.validateExternalIPs(s, &old.Spec, spec),
 		v.validateTraffic(s, spec),
 		validateLoadBalancer(s, spec),
 		v.validateSourceRanges(svc, old, root),
@@ -68,31 +69,31 @@ func (v Server) validate(given, old *corev1.Service, root *field.Path) field.Err
 
 func validateType(s *Spec, spec *field.Path) field.ErrorList {
 	if !IsExternalName(s) {
-		return OneOf(spec.Child("type"), s.Type, corev1.ServiceTypeClusterIP, corev1.ServiceTypeExternalName,
+		return ChildOneOf(spec, "type", s.Type, corev1.ServiceTypeClusterIP, corev1.ServiceTypeExternalName,
 			corev1.ServiceTypeLoadBalancer, corev1.ServiceTypeNodePort)
 	}
 	host := strings.TrimSuffix(s.ExternalName, ".")
 	if host == "" {
 		return field.ErrorList{field.Required(spec.Child("externalName"), "an ExternalName Service needs one")}
 	}
-	return Invalid(spec.Child("externalName"), s.ExternalName, validation.IsDNS1123Subdomain(host))
+	return ChildInvalid(spec, "externalName", s.ExternalName, validation.IsDNS1123Subdomain(host))
 }
 
 func (v Server) validateTraffic(s *Spec, spec *field.Path) field.ErrorList {
-	errs := OneOf(spec.Child("sessionAffinity"), s.SessionAffinity, corev1.ServiceAffinityClientIP, corev1.ServiceAffinityNone)
+	errs := ChildOneOf(spec, "sessionAffinity", s.SessionAffinity, corev1.ServiceAffinityClientIP, corev1.ServiceAffinityNone)
 	if HasAffinity(s) {
 		seconds := *affinityTimeout(s)
 		errs = append(errs, Invalid(spec.Child("sessionAffinityConfig", "clientIP", "timeoutSeconds"), seconds,
 			validation.IsInRange(int(seconds), 1, maxAffinitySeconds))...)
 	}
 	if policy := s.ExternalTrafficPolicy; IsExternallyAccessible(s) {
-		errs = append(errs, OneOf(spec.Child("externalTrafficPolicy"), policy,
+		errs = append(errs, ChildOneOf(spec, "externalTrafficPolicy", policy,
 			corev1.ServiceExternalTrafficPolicyCluster, corev1.ServiceExternalTrafficPolicyLocal)...)
 	} else if policy != "" {
 		errs = append(errs, field.Invalid(spec.Child("externalTrafficPolicy"), policy, "needs type NodePort or LoadBalancer, or ClusterIP with externalIPs"))
 	}
 	if policy := s.InternalTrafficPolicy; policy != nil {
-		errs = append(errs, OneOf(spec.Child("internalTrafficPolicy"), *policy,
+		errs = append(errs, ChildOneOf(spec, "internalTrafficPolicy", *policy,
 			corev1.ServiceInternalTrafficPolicyCluster, corev1.ServiceInternalTrafficPolicyLocal)...)
 	}
 	if s.TrafficDistribution != nil && v.KeepsTrafficDistribution() {
@@ -100,7 +101,7 @@ func (v Server) validateTraffic(s *Spec, spec *field.Path) field.ErrorList {
 		if v.distributesByZoneOrNode() {
 			supported = append(supported, "PreferSameZone", "PreferSameNode")
 		}
-		errs = append(errs, OneOf(spec.Child("trafficDistribution"), *s.TrafficDistribution, supported...)...)
+		errs = append(errs, ChildOneOf(spec, "trafficDistribution", *s.TrafficDistribution, supported...)...)
 	}
 	return errs
 }
@@ -115,7 +116,7 @@ func validateLoadBalancer(s *Spec, spec *field.Path) field.ErrorList {
 	switch class := s.LoadBalancerClass; {
 	case class == nil:
 	case IsLoadBalancer(s):
-		errs = append(errs, Invalid(spec.Child("loadBalancerClass"), *class, validation.IsQualifiedName(*class))...)
+		errs = append(errs, ChildInvalid(spec, "loadBalancerClass", *class, validation.IsQualifiedName(*class))...)
 	default:
 		errs = append(errs, field.Forbidden(spec.Child("loadBalancerClass"), onlyLoadBalancer))
 	}
@@ -129,23 +130,21 @@ func validateLoadBalancer(s *Spec, spec *field.Path) field.ErrorList {
 	default:
 		problems = validation.IsValidPortNum(int(port))
 	}
-	return append(errs, Invalid(spec.Child("healthCheckNodePort"), s.HealthCheckNodePort, problems)...)
+	return append(errs, ChildInvalid(spec, "healthCheckNodePort", s.HealthCheckNodePort, problems)...)
 }
 
 func (v Server) validateMetadata(svc *corev1.Service, path *field.Path) field.ErrorList {
-	stated := corev1.Service{ObjectMeta: svc.ObjectMeta}
-	ClearIdentity(&stated)
+	stated := metav1.ObjectMeta{Name: svc.Name, GenerateName: svc.GenerateName, OwnerReferences: svc.OwnerReferences, Finalizers: svc.Finalizers}
 	if stated.Name == "" && stated.GenerateName != "" {
 		stated.Name = GeneratedName(stated.GenerateName, "xxxxx")
 	}
-	stated.Namespace, stated.Labels, stated.Annotations = "", nil, nil
 	errs := slices.Concat(
-		apivalidation.ValidateObjectMeta(&stated.ObjectMeta, false, v.nameProblems, path),
+		apivalidation.ValidateObjectMeta(&stated, false, v.nameProblems, path),
 		ValidateLabels(svc.Labels, path.Child("labels")),
 		validateAnnotations(svc.Annotations, path.Child("annotations")),
 	)
-	if problems := DNSLabelProblems(svc.Namespace); svc.Namespace != "" && len(problems) > 0 {
-		errs = append(errs, Invalid(path.Child("namespace"), svc.Namespace, problems)...)
+	if svc.Namespace != "" {
+		errs = append(errs, ChildInvalid(path, "namespace", svc.Namespace, DNSLabelProblems(svc.Namespace))...)
 	}
 
 	for i, finalizer := range svc.Finalizers {
@@ -169,8 +168,8 @@ func ValidateKey(key types.NamespacedName, path *field.Path) field.ErrorList {
 	for _, part := range [...]struct{ name, value string }{{"namespace", key.Namespace}, {"name", key.Name}} {
 		if part.value == "" {
 			errs = append(errs, field.Required(path.Child(part.name), ""))
-		} else if problems := DNSLabelProblems(part.value); len(problems) > 0 {
-			errs = append(errs, Invalid(path.Child(part.name), part.value, problems)...)
+		} else {
+			errs = append(errs, ChildInvalid(path, part.name, part.value, DNSLabelProblems(part.value))...)
 		}
 	}
 	return errs
@@ -189,7 +188,7 @@ func ValidateLabels(labels map[string]string, path *field.Path) field.ErrorList 
 		errs = append(errs, Invalid(path, key, labelKeyProblems(key))...)
 		errs = append(errs, Invalid(path, value, labelValueProblems(value))...)
 	}
-	return inOrder(errs)
+	return InOrder(errs)
 }
 
 func validateAnnotations(annotations map[string]string, path *field.Path) field.ErrorList {
@@ -200,11 +199,11 @@ func validateAnnotations(annotations map[string]string, path *field.Path) field.
 	if apivalidation.ValidateAnnotationsSize(annotations) != nil {
 		errs = append(errs, field.TooLong(path, "", apivalidation.TotalAnnotationSizeLimitB))
 	}
-	return inOrder(errs)
+	return InOrder(errs)
 }
 
-// inOrder sorts errors that were found by walking a map.
-func inOrder(errs field.ErrorList) field.ErrorList {
+// InOrder sorts errors that were found by walking a map.
+func InOrder(errs field.ErrorList) field.ErrorList {
 	slices.SortStableFunc(errs, func(a, b *field.Error) int {
 		return cmp.Or(cmp.Compare(a.Field, b.Field), cmp.Compare(fmt.Sprint(a.BadValue), fmt.Sprint(b.BadValue)))
 	})

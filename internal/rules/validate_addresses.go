@@ -12,11 +12,14 @@ import (
 func (v Server) validateClusterIPs(s, old *Spec, spec *field.Path) field.ErrorList {
 	var errs field.ErrorList
 	if IsExternalName(s) {
-		for f := range SpecFields {
-			if (f.Field == ClusterIPList || f.Field == IPFamilies || f.Field == IPFamilyPolicy) && f.IsSet(s) {
-				errs = append(errs, field.Forbidden(spec.Child(f.Name()), "may not be set on an ExternalName Service"))
+		forbid := func(name string, isSet bool) {
+			if isSet {
+				errs = append(errs, field.Forbidden(spec.Child(name), "may not be set on an ExternalName Service"))
 			}
 		}
+		forbid("clusterIPs", len(s.ClusterIPs) > 0)
+		forbid("ipFamilies", len(s.IPFamilies) > 0)
+		forbid("ipFamilyPolicy", s.IPFamilyPolicy != nil)
 		return errs
 	}
 
@@ -46,7 +49,7 @@ func (v Server) validateClusterIPs(s, old *Spec, spec *field.Path) field.ErrorLi
 
 func validateFamilies(s *Spec, spec *field.Path) field.ErrorList {
 	policy := FamilyPolicy(s)
-	errs := OneOf(spec.Child("ipFamilyPolicy"), policy,
+	errs := ChildOneOf(spec, "ipFamilyPolicy", policy,
 		corev1.IPFamilyPolicyPreferDualStack, corev1.IPFamilyPolicyRequireDualStack, corev1.IPFamilyPolicySingleStack)
 	if policy == corev1.IPFamilyPolicySingleStack && (len(s.IPFamilies) > 1 || len(s.ClusterIPs) > 1) {
 		errs = append(errs, field.Invalid(spec.Child("ipFamilyPolicy"), policy, "must be PreferDualStack or RequireDualStack for two families or addresses"))
@@ -61,9 +64,10 @@ func validateFamilies(s *Spec, spec *field.Path) field.ErrorList {
 	return errs
 }
 
-func (v Server) validateExternalIPs(s, old *Spec, path *field.Path) field.ErrorList {
+func (v Server) validateExternalIPs(s, old *Spec, spec *field.Path) field.ErrorList {
 	var errs field.ErrorList
 	for i, ip := range s.ExternalIPs {
+		path := spec.Child("externalIPs")
 		errs = append(errs, validation.IsValidIPForLegacyField(path.Index(i), ip, v.strictAboutIPs(), old.ExternalIPs)...)
 		if addr, _ := ParseIP(ip); addr.IsUnspecified() || addr.IsLoopback() || addr.IsLinkLocalUnicast() || addr.IsLinkLocalMulticast() {
 			errs = append(errs, field.Invalid(path.Index(i), ip, "may not be unspecified, loopback or link-local"))

@@ -37,7 +37,7 @@ func (v Server) validatePorts(s *Spec, path *field.Path) field.ErrorList {
 		case nodePorts[NodePortID(port)]:
 			errs = append(errs, field.Duplicate(at.Child("nodePort"), port.NodePort))
 		case HasNodePorts(s):
-			errs = append(errs, Invalid(at.Child("nodePort"), port.NodePort, validation.IsValidPortNum(int(port.NodePort)))...)
+			errs = append(errs, ChildInvalid(at, "nodePort", port.NodePort, validation.IsValidPortNum(int(port.NodePort)))...)
 		}
 		names[port.Name], ids[IDOf(port)], nodePorts[NodePortID(port)] = true, true, true
 	}
@@ -46,28 +46,23 @@ func (v Server) validatePorts(s *Spec, path *field.Path) field.ErrorList {
 
 func validatePort(port *corev1.ServicePort, at *field.Path) field.ErrorList {
 	var errs field.ErrorList
-	// Paths are built only for a problem, as a Service may have thousands of ports.
-	if problems := DNSLabelProblems(port.Name); port.Name != "" && len(problems) > 0 {
-		errs = Invalid(at.Child("name"), port.Name, problems)
+	if port.Name != "" {
+		errs = ChildInvalid(at, "name", port.Name, DNSLabelProblems(port.Name))
 	}
-	if problems := validation.IsValidPortNum(int(port.Port)); len(problems) > 0 {
-		errs = append(errs, Invalid(at.Child("port"), port.Port, problems)...)
-	}
-	if port.Protocol != corev1.ProtocolTCP {
-		errs = append(errs, ValidateProtocol(port.Protocol, at.Child("protocol"))...)
-	}
+	errs = append(errs, ChildInvalid(at, "port", port.Port, validation.IsValidPortNum(int(port.Port)))...)
+	errs = append(errs, ValidateProtocol(at, port.Protocol)...)
 	if target := port.TargetPort; target.Type == intstr.String {
-		errs = append(errs, Invalid(at.Child("targetPort"), target.StrVal, validation.IsValidPortName(target.StrVal))...)
-	} else if problems := validation.IsValidPortNum(int(target.IntVal)); len(problems) > 0 {
-		errs = append(errs, Invalid(at.Child("targetPort"), target.IntVal, problems)...)
+		errs = append(errs, ChildInvalid(at, "targetPort", target.StrVal, validation.IsValidPortName(target.StrVal))...)
+	} else {
+		errs = append(errs, ChildInvalid(at, "targetPort", target.IntVal, validation.IsValidPortNum(int(target.IntVal)))...)
 	}
 	if port.AppProtocol != nil {
-		errs = append(errs, Invalid(at.Child("appProtocol"), *port.AppProtocol, labelKeyProblems(*port.AppProtocol))...)
+		errs = append(errs, ChildInvalid(at, "appProtocol", *port.AppProtocol, labelKeyProblems(*port.AppProtocol))...)
 	}
 	return errs
 }
 
-// ValidateProtocol checks the protocol of a Service or container port.
-func ValidateProtocol(protocol corev1.Protocol, path *field.Path) field.ErrorList {
-	return OneOf(path, Protocol(protocol), corev1.ProtocolSCTP, corev1.ProtocolTCP, corev1.ProtocolUDP)
+// ValidateProtocol checks the protocol of the Service or container port at the path.
+func ValidateProtocol(port *field.Path, protocol corev1.Protocol) field.ErrorList {
+	return ChildOneOf(port, "protocol", Protocol(protocol), corev1.ProtocolSCTP, corev1.ProtocolTCP, corev1.ProtocolUDP)
 }

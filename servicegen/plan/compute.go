@@ -97,6 +97,9 @@ func index(live []*corev1.Service) (map[types.NamespacedName]*corev1.Service, er
 }
 
 func sortedKeys(services map[types.NamespacedName]*corev1.Service) []types.NamespacedName {
+	if len(services) == 0 {
+		return nil
+	}
 	return slices.SortedFunc(maps.Keys(services), func(a, b types.NamespacedName) int {
 		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
 	})

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/rules"
+	"github.com/svckit/svckit/ownership"
 )
 
 // merger holds checked options.
@@ -22,8 +23,8 @@ type merger struct {
 	formerRecordKey string
 	// shared is true while another owner shares the Service.
 	shared bool
-	// stamp, if set, adds the claim to a body before it is checked.
-	stamp func(*corev1.Service) (*corev1.Service, error)
+	// claim, if set, is stamped on a body before it is checked.
+	claim *ownership.Claim
 }
 
 func newMerger(opts MergeOptions) (merger, error) {
@@ -42,7 +43,7 @@ func validateRecordKey(key string) field.ErrorList {
 	if len(problems) == 0 {
 		return nil
 	}
-	return rules.Invalid(field.NewPath("Record"), key, problems)
+	return rules.ChildInvalid(nil, "Record", key, problems)
 }
 
 func (m *merger) isBookkeeping(key string) bool {
@@ -152,8 +153,8 @@ func (m *merger) createBody(desired *corev1.Service) (*corev1.Service, error) {
 func (m *merger) addBookkeeping(body, desired *corev1.Service) (*corev1.Service, error) {
 	m.writeRecord(body, desired)
 	body.Labels, body.Annotations = rules.NilIfEmpty(body.Labels), rules.NilIfEmpty(body.Annotations)
-	if m.stamp == nil {
+	if m.claim == nil {
 		return body, nil
 	}
-	return m.stamp(body)
+	return m.claim.Stamp(body)
 }

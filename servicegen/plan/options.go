@@ -74,7 +74,7 @@ type planner struct {
 
 func newPlanner(desired []*corev1.Service, opts Options) (*planner, error) {
 	errs := validateSet(desired)
-	errs = append(errs, rules.OneOf(field.NewPath("Recreate"), opts.Recreate, RecreateNever, RecreateIfLossless, RecreateAlways)...)
+	errs = append(errs, rules.ChildOneOf(nil, "Recreate", opts.Recreate, RecreateNever, RecreateIfLossless, RecreateAlways)...)
 	claim, claimErr := ownership.NewClaim(opts.Owner, opts.Ownership)
 	m, mergeErr := newMerger(opts.Merge)
 	for _, err := range []error{claimErr, mergeErr} {
@@ -85,7 +85,7 @@ func newPlanner(desired []*corev1.Service, opts Options) (*planner, error) {
 	}
 
 	p := &planner{Options: opts, claim: claim, merger: m}
-	p.merger.stamp = claim.Stamp
+	p.merger.claim = &p.claim
 	if m.recordKey != "" && claim.Key(m.recordKey) != m.recordKey {
 		p.merger.recordKey = claim.Key(m.recordKey)
 		errs = validateRecordKey(p.merger.recordKey)

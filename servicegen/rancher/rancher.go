@@ -109,7 +109,7 @@ func annotatedTemplates(w *servicegen.Workload) ([]servicegen.Template, error) {
 	for i, ports := range containers {
 		for j, port := range ports {
 			path, name := portsPath().Index(i).Index(j), cmp.Or(port.DNSName, servicegen.Name(w.Name))
-			if errs = append(errs, rules.OneOf(path.Child("kind"), port.Kind, ClusterIP, HostPort, LoadBalancer, NodePort)...); port.Kind == HostPort {
+			if errs = append(errs, rules.ChildOneOf(path, "kind", port.Kind, ClusterIP, HostPort, LoadBalancer, NodePort)...); port.Kind == HostPort {
 				continue
 			}
 			if _, seen := position[name]; !seen {

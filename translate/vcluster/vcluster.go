@@ -11,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/servicegen/plan"
@@ -48,9 +47,9 @@ type Config struct {
 
 // New checks the configuration and returns its Scheme.
 func New(config Config) (*Scheme, error) {
-	errs := rules.Invalid(field.NewPath("Name"), config.Name, rules.DNSLabelProblems(config.Name))
-	errs = append(errs, rules.Invalid(field.NewPath("HostNamespace"), config.HostNamespace, rules.DNSLabelProblems(config.HostNamespace))...)
-	errs = append(errs, rules.OneOf(field.NewPath("Mode"), config.Mode, SingleNamespace, MultiNamespace, MappedNamespaces)...)
+	errs := rules.ChildInvalid(nil, "Name", config.Name, rules.DNSLabelProblems(config.Name))
+	errs = append(errs, rules.ChildInvalid(nil, "HostNamespace", config.HostNamespace, rules.DNSLabelProblems(config.HostNamespace))...)
+	errs = append(errs, rules.ChildOneOf(nil, "Mode", config.Mode, SingleNamespace, MultiNamespace, MappedNamespaces)...)
 	table, tableErrs := newNamespaceTable(config)
 	if errs = append(errs, tableErrs...); len(errs) > 0 {
 		return nil, rules.AsError(errs)
