@@ -76,8 +76,8 @@ func TestV1Sync(t *testing.T) {
 }
 
 func everythingCrosses() translate.Options {
-	opts := translate.Options{Scheme: fixture.Must(translate.Flatten("red", "host")), RecreateSource: plan.RecreateAlways, Directions: map[plan.Field]translate.Direction{}}
-	for _, f := range []plan.Field{plan.ClusterIP, plan.IPFamilies, plan.IPFamilyPolicy, plan.HealthCheckNodePort, translate.NodePorts} {
+	opts := translate.Options{Scheme: fixture.Must(translate.FlatScheme("red", "host")), RecreateSource: plan.RecreateAlways, Directions: map[plan.Field]translate.Direction{}}
+	for _, f := range []plan.Field{plan.FieldClusterIP, plan.FieldIPFamilies, plan.FieldIPFamilyPolicy, plan.FieldHealthCheckNodePort, translate.FieldNodePorts} {
 		opts.Directions[f] = translate.BothWays
 	}
 	return opts

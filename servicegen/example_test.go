@@ -67,7 +67,7 @@ func ExampleApplyOverride() {
 		ObjectMeta: metav1.ObjectMeta{Name: "db"},
 		Spec:       corev1.ServiceSpec{Selector: map[string]string{"app": "db"}, Ports: []corev1.ServicePort{{Name: "sql", Port: 5432}}},
 	}
-	rules := servicegen.OverrideOptions{Reject: []servicegen.Field{plan.Selector}, Path: field.NewPath("spec", "service")}
+	rules := servicegen.OverrideOptions{Reject: []servicegen.Field{plan.FieldSelector, plan.FieldExternalIPs}, Path: field.NewPath("spec", "service")}
 
 	svc, err := servicegen.ApplyOverride(generated, servicegen.Override{Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer}}, rules)
 	fmt.Println(svc.Spec.Type, err)

@@ -34,9 +34,9 @@ func FromObject(obj metav1.Object) (Workload, error) {
 	return fromOwner(obj, owner)
 }
 
-// FromCustomResource is [FromObject] for a typed custom resource, whose apiVersion
+// FromKind is [FromObject] for a typed custom resource, whose apiVersion
 // and kind clients leave empty.
-func FromCustomResource(obj metav1.Object, gvk schema.GroupVersionKind) (Workload, error) {
+func FromKind(obj metav1.Object, gvk schema.GroupVersionKind) (Workload, error) {
 	owner := ownership.ForKind(obj, gvk)
 	if owner.Name == "" {
 		return Workload{}, rules.AsError(field.ErrorList{field.Required(field.NewPath("metadata", "name"), "")})

@@ -66,7 +66,7 @@ func TestFromObjectReadsEveryKind(t *testing.T) {
 	}
 }
 
-func TestFromCustomResource(t *testing.T) {
+func TestFromKind(t *testing.T) {
 	type rollout struct {
 		metav1.ObjectMeta `json:"metadata"`
 		Spec              appsv1.DeploymentSpec `json:"spec"`
@@ -75,7 +75,7 @@ func TestFromCustomResource(t *testing.T) {
 	_, err := servicegen.FromObject(obj)
 	assert.Equal(t, []string{"kind"}, fixture.InvalidPaths(err))
 
-	w := fixture.Must(servicegen.FromCustomResource(obj, fixture.Owner("").GVK))
+	w := fixture.Must(servicegen.FromKind(obj, fixture.Owner("").GVK))
 	assert.Equal(t, fixture.Owner("").GVK, w.Owner.GVK)
 	requireServices(t, fixture.Services("web"), fixture.Must(servicegen.Generate(w, servicegen.Options{})))
 }

@@ -3,7 +3,9 @@ package servicegen
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -17,7 +19,8 @@ import (
 const maxPortsInSet = 1_000_000
 
 // Generate returns the workload's desired Services, in the order of the options.
-// They carry no claim: plan.Compute adds it.
+// A template may give none or many, so find them by name and not by index. They
+// carry no claim: plan.Compute adds it.
 //
 // Either the whole set is valid or there is none. The error is a *[SkipError] or
 // an *[InvalidError]. A workload without ports gives an empty set and no error.
@@ -27,11 +30,10 @@ func Generate(w Workload, opts Options) ([]*corev1.Service, error) {
 	}
 	templates := opts.Services
 	if templates == nil {
-		template, errs := defaultTemplate(&w)
-		if len(errs) > 0 {
-			return nil, rules.AsError(errs)
+		templates = []Template{DefaultTemplate(w)}
+		if name := templates[0].Name; name != "" && len(rules.DNSLabelProblems(name)) > 0 {
+			return nil, rules.AsError(rules.Invalid(field.NewPath("spec", "serviceName"), name, rules.DNSLabelProblems(name)))
 		}
-		templates = []Template{template}
 	}
 	if errs := validateSize(&w, templates); len(errs) > 0 {
 		return nil, rules.AsError(errs)
@@ -51,7 +53,12 @@ func Generate(w Workload, opts Options) ([]*corev1.Service, error) {
 			}
 			services, paths = append(services, svc), append(paths, path)
 		}
-		errs = append(errs, problems...)
+		for _, problem := range problems {
+			// Each template finds the same fault in the workload's selector.
+			if !strings.HasPrefix(problem.Field, "spec.selector") || !slices.ContainsFunc(errs, func(e *field.Error) bool { return e.Field == problem.Field }) {
+				errs = append(errs, problem)
+			}
+		}
 	}
 	errs = append(errs, rules.Clashes(services, func(i int) *field.Path { return paths[i] })...)
 	if len(errs) > 0 {
@@ -67,13 +74,14 @@ func pathOf(templates []Template, i int) *field.Path {
 	return field.NewPath("Services").Index(i)
 }
 
-func defaultTemplate(w *Workload) (Template, field.ErrorList) {
+// DefaultTemplate returns the one Template that zero options stand for, so that you
+// can list others beside it.
+func DefaultTemplate(w Workload) Template {
 	t := Template{Path: field.NewPath("Service")}
-	if w.StatefulSet == nil || w.StatefulSet.ServiceName == "" {
-		return t, nil
+	if w.StatefulSet != nil && w.StatefulSet.ServiceName != "" {
+		t.Name, t.Spec.ClusterIP = w.StatefulSet.ServiceName, corev1.ClusterIPNone
 	}
-	t.Name, t.Spec.ClusterIP = w.StatefulSet.ServiceName, corev1.ClusterIPNone
-	return t, rules.Invalid(field.NewPath("spec", "serviceName"), t.Name, rules.DNSLabelProblems(t.Name))
+	return t
 }
 
 // validateSize counts, so that nothing is built for a set that is too large.

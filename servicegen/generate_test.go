@@ -123,6 +123,14 @@ func TestGenerate(t *testing.T) {
 	}
 }
 
+func TestAFaultOfTheWorkloadIsReportedOnce(t *testing.T) {
+	w := workload("selector: null, serviceName: peers")
+	_, err := servicegen.Generate(w, servicegen.Options{Services: templates{servicegen.DefaultTemplate(w), {}}})
+	var invalid *servicegen.InvalidError
+	require.ErrorAs(t, err, &invalid)
+	assert.Len(t, invalid.Errors, 1)
+}
+
 func TestGenerateReachesEverySpecField(t *testing.T) {
 	for f, edit := range fixture.SpecEdits() {
 		t.Run(string(f), func(t *testing.T) {
@@ -228,7 +236,7 @@ func TestPure(t *testing.T) {
 		} {
 			assert.NoError(t, fixture.Impurity(input, func(obj metav1.Object) []any {
 				w, err := servicegen.FromObject(obj)
-				_, customErr := servicegen.FromCustomResource(obj, fixture.Owner("").GVK)
+				_, customErr := servicegen.FromKind(obj, fixture.Owner("").GVK)
 				return []any{w, err, customErr}
 			}))
 		}

@@ -15,7 +15,7 @@ import (
 
 // Field is a string that names a part of a Service by its path, such as
 // "spec.selector" or "metadata.labels[app]". It is the same type as plan.Field,
-// whose constants and Key function you can use here.
+// whose constants and FieldKey function you can use here.
 type Field = rules.Field
 
 // Override is what an end user wants changed. It holds only plain types, so your
@@ -50,7 +50,7 @@ type OverrideOptions struct {
 func ApplyOverride(svc *corev1.Service, override Override, opts OverrideOptions) (*corev1.Service, error) {
 	errs := slices.Concat(
 		rules.ValidateFields(opts.Reject, "Reject"), rules.ValidateFields(opts.Ignore, "Ignore"),
-		rules.ChildOneOf(nil, "Ports", opts.Ports, PortsByNumber, PortsByName, ReplacePorts),
+		rules.ChildOneOf(nil, "Ports", opts.Ports, PortsByNumber, PortsByName, PortsReplace),
 	)
 	if svc == nil {
 		errs = append(errs, field.Required(field.NewPath("service"), ""))
@@ -69,7 +69,7 @@ func ApplyOverride(svc *corev1.Service, override Override, opts OverrideOptions)
 	errs = append(errs, opts.enforceLocks(result, svc)...)
 	withLocks := result.DeepCopy()
 	opts.dropOutdated(result, svc)
-	errs = append(errs, opts.validateLocksHold(result, withLocks)...)
+	errs = append(errs, opts.validateLocksHold(result, withLocks, svc)...)
 	errs = append(errs, validateDesired(result, ValidateOptions{Path: opts.Path, ServerVersion: opts.ServerVersion})...)
 	if len(errs) > 0 {
 		return nil, rules.AsError(errs)
@@ -93,7 +93,7 @@ func layerOverride(svc *corev1.Service, override *Override, rule PortRule) *core
 			f.Copy(&result.Spec, &override.Spec)
 		}
 	}
-	if len(override.Spec.Ports) > 0 && rule != ReplacePorts {
+	if len(override.Spec.Ports) > 0 && rule != PortsReplace {
 		result.Spec.Ports = rule.merge(rules.ClonePorts(svc.Spec.Ports), result.Spec.Ports)
 	}
 	return result
@@ -163,7 +163,7 @@ func (o *OverrideOptions) enforceLocks(result, svc *corev1.Service) field.ErrorL
 }
 
 // validateLocksHold refuses a type that cannot have one of the locked values.
-func (o *OverrideOptions) validateLocksHold(result, withLocks *corev1.Service) field.ErrorList {
+func (o *OverrideOptions) validateLocksHold(result, withLocks, svc *corev1.Service) field.ErrorList {
 	var dropped []Field
 	for _, key := range rules.ChangedKeys(withLocks.Annotations, result.Annotations) {
 		dropped = append(dropped, rules.KeyOf(rules.Annotations, key))
@@ -172,6 +172,9 @@ func (o *OverrideOptions) validateLocksHold(result, withLocks *corev1.Service) f
 		if !f.Equal(&withLocks.Spec, &result.Spec) {
 			dropped = append(dropped, f.Field)
 		}
+	}
+	if rules.IsExternalName(&result.Spec) && !rules.IsExternalName(&svc.Spec) {
+		dropped = append(dropped, rules.Selector) // It would stay, but select nothing.
 	}
 	var errs field.ErrorList
 	for _, f := range dropped {

@@ -48,23 +48,25 @@ func TestApplyOverride(t *testing.T) {
 		{name: "by name, a renumbered port displaces another", base: "ports: [{name: a, port: 1}, {name: b, port: 2}]", opts: byName,
 			override: override{Spec: spec("ports: [{name: a, port: 2}]")}, want: "ports: [{name: a, port: 2, targetPort: 1}]"},
 		{name: "by name, twins survive", base: "ports: [{name: t, port: 53}]", opts: byName, override: override{Spec: spec("ports: [{name: u, port: 53, protocol: UDP}]")}, want: dns},
-		{name: "replace drops the generated ports", opts: options{Ports: servicegen.ReplacePorts}, override: override{Spec: spec(dns)}, want: dns},
+		{name: "replace drops the generated ports", opts: options{Ports: servicegen.PortsReplace}, override: override{Spec: spec(dns)}, want: dns},
 		{name: "one port twice is the user's mistake", override: override{Spec: spec("ports: [{name: a, port: 80}, {name: b, port: 80}]")}, refused: []string{"spec.ports[1]"}},
 
-		{name: "a rejected field is named under the caller's path", opts: options{Reject: fields{plan.Selector, plan.Type}, Path: field.NewPath("spec", "service")},
+		{name: "a rejected field is named under the caller's path", opts: options{Reject: fields{plan.FieldSelector, plan.FieldType}, Path: field.NewPath("spec", "service")},
 			override: override{Spec: spec("type: NodePort, selector: {app: x}")}, refused: []string{"spec.service.spec.selector[app]", "spec.service.spec.type"}},
-		{name: "repeating a rejected field is no change", opts: options{Reject: fields{plan.Selector, plan.Type, plan.Ports}}, override: override{Spec: spec("type: ClusterIP, selector: {app: web}, ports: [{port: 80}]")}},
-		{name: "an ignored field stays", opts: options{Ignore: fields{plan.Selector, plan.Type}}, override: override{Spec: spec("type: NodePort, selector: {x: z}")}},
-		{name: "one key can be locked", base: "labels: {a: b}", opts: options{Ignore: fields{plan.Key(plan.Labels, "a")}}, override: override{Labels: keys{"a": "x", "c": "d"}}, want: "labels: {a: b, c: d}"},
-		{name: "a locked clusterIP stays headless", base: "clusterIP: None", opts: options{Ignore: fields{plan.ClusterIP}}, override: override{Spec: spec("type: NodePort")}, refused: []string{"spec.clusterIPs[0]"}},
-		{name: "a change of type cannot drop a locked field", base: "type: LoadBalancer, loadBalancerSourceRanges: [192.0.2.0/24]", opts: options{Ignore: fields{plan.LoadBalancerSourceRanges}},
+		{name: "repeating a rejected field is no change", opts: options{Reject: fields{plan.FieldSelector, plan.FieldType, plan.FieldPorts}}, override: override{Spec: spec("type: ClusterIP, selector: {app: web}, ports: [{port: 80}]")}},
+		{name: "an ignored field stays", opts: options{Ignore: fields{plan.FieldSelector, plan.FieldType}}, override: override{Spec: spec("type: NodePort, selector: {x: z}")}},
+		{name: "one key can be locked", base: "labels: {a: b}", opts: options{Ignore: fields{plan.FieldKey(plan.FieldLabels, "a")}}, override: override{Labels: keys{"a": "x", "c": "d"}}, want: "labels: {a: b, c: d}"},
+		{name: "a locked clusterIP stays headless", base: "clusterIP: None", opts: options{Ignore: fields{plan.FieldClusterIP}}, override: override{Spec: spec("type: NodePort")}, refused: []string{"spec.clusterIPs[0]"}},
+		{name: "a change of type cannot drop a locked field", base: "type: LoadBalancer, loadBalancerSourceRanges: [192.0.2.0/24]", opts: options{Ignore: fields{plan.FieldLoadBalancerSourceRanges}},
 			override: override{Spec: spec("type: NodePort")}, refused: []string{"spec.loadBalancerSourceRanges"}},
+		{name: "an ExternalName cannot get round a locked selector", opts: options{Reject: fields{plan.FieldSelector}},
+			override: override{Spec: spec("type: ExternalName, externalName: a.example")}, refused: []string{"spec.selector"}},
 		{name: "bookkeeping cannot be forged", override: override{Labels: keys{"svckit/owner": "x"}, Patch: []byte(`{"metadata":{"annotations":{"svckit/claim":"x"}}}`)}},
 		{name: "a misspelt lock is the author's mistake", opts: options{Reject: fields{"spec.selectors"}, Ports: "x"}, refused: []string{"Reject[0]", "Ports"}},
 
 		{name: "a patch can unset", base: "labels: {a: b}, publishNotReadyAddresses: true", override: patch(`{"metadata":{"labels":{"a":null}},"spec":{"publishNotReadyAddresses":false}}`)},
 		{name: "a patch keeps twins", override: patch(`{"spec":{"ports":[{"name":"t","port":53},{"name":"u","port":53,"protocol":"UDP"}]}}`), want: dns},
-		{name: "a patch meets the locks", opts: options{Reject: fields{plan.Selector}}, override: patch(`{"spec":{"selector":null}}`), refused: []string{"spec.selector[app]"}},
+		{name: "a patch meets the locks", opts: options{Reject: fields{plan.FieldSelector}}, override: patch(`{"spec":{"selector":null}}`), refused: []string{"spec.selector[app]"}},
 		{name: "a patch cannot move the Service", override: patch(`{"metadata":{"namespace":"kube-system","finalizers":["a/b"]},"status":{"conditions":[{}]}}`),
 			refused: []string{"metadata.namespace", "metadata.finalizers", "status"}},
 		{name: "a patch with mistakes", override: patch(`{"spec":{"ports":[{"port":"80"}],"tpye":"NodePort"}}`), refused: []string{"spec.ports[0].port", "spec.tpye"}},
@@ -86,7 +88,7 @@ func TestEverySpecFieldCanBeOverriddenOrLocked(t *testing.T) {
 	for f, edit := range fixture.SpecEdits() {
 		t.Run(string(f), func(t *testing.T) {
 			base, want := fixture.Web(edit.From), fixture.Web(edit.To)
-			got := fixture.Must(servicegen.ApplyOverride(base, servicegen.Override{Spec: want.Spec}, servicegen.OverrideOptions{Ports: servicegen.ReplacePorts}))
+			got := fixture.Must(servicegen.ApplyOverride(base, servicegen.Override{Spec: want.Spec}, servicegen.OverrideOptions{Ports: servicegen.PortsReplace}))
 			requireServices(t, []*corev1.Service{want}, []*corev1.Service{got})
 			_, err := servicegen.ApplyOverride(base, servicegen.Override{Spec: want.Spec}, servicegen.OverrideOptions{Reject: []servicegen.Field{f}})
 			assert.ErrorContains(t, err, string(f))

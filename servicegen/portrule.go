@@ -22,8 +22,8 @@ const (
 	// PortsByName matches by name, or failing that by number and protocol, so a
 	// user can renumber a port.
 	PortsByName PortRule = "ByName"
-	// ReplacePorts drops all generated ports if the user lists any.
-	ReplacePorts PortRule = "Replace"
+	// PortsReplace drops all generated ports if the user lists any.
+	PortsReplace PortRule = "Replace"
 )
 
 // merge edits and returns ports.

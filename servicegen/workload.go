@@ -18,14 +18,16 @@ type Workload struct {
 
 	// Selector selects exactly the workload's pods.
 	Selector *metav1.LabelSelector
-	// PodLabels and PodAnnotations are those of the pod template.
+	// PodLabels and PodAnnotations are those of the pod template. Generate checks
+	// selectors against the first. The second is for formats such as Rancher's.
 	PodLabels, PodAnnotations map[string]string
 	// Containers are those that can serve traffic.
 	Containers []Container
 
 	// StatefulSet is set for one of those.
 	StatefulSet *StatefulSet
-	// Controlled is true if the workload has a controller of any kind.
+	// Controlled is true if the workload has a controller of any kind. Generate
+	// does not read it, but stricter skip rules such as Rancher's do.
 	Controlled bool
 	// Skip, if set, is why Generate makes no Services. Clear it to overrule that.
 	Skip SkipReason
@@ -47,17 +49,18 @@ type StatefulSet struct {
 	Replicas, FirstOrdinal int32
 }
 
-// SkipReason says why a workload gets no Services.
+// SkipReason says why a workload gets no Services, in one word that suits an Event
+// or a condition.
 type SkipReason string
 
 // The reasons that [FromObject] gives.
 const (
-	SkipTerminating SkipReason = "it is being deleted"
+	SkipTerminating SkipReason = "Terminating"
 	// SkipRunByWorkload is for a Pod, ReplicaSet or ReplicationController that has
 	// a controller, and for anything controlled by a built-in workload.
-	SkipRunByWorkload SkipReason = "it is run by another workload"
+	SkipRunByWorkload SkipReason = "RunByWorkload"
 	// SkipJob is for a Job or CronJob, unless [Options].IncludeJobs is set.
-	SkipJob SkipReason = "it runs to completion"
+	SkipJob SkipReason = "Job"
 )
 
 // SkipError is what [Generate] returns for a skipped workload. It is an error,

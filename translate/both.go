@@ -223,5 +223,5 @@ func (s *syncer) copyStatus(target *corev1.Service) {
 }
 
 func (s *syncer) lacksStatus(source, target *corev1.Service) bool {
-	return s.Directions[plan.LoadBalancerStatus] != NeitherWay && statusDiffers(source, statusOf(target))
+	return s.Directions[plan.FieldLoadBalancerStatus] != NeitherWay && statusDiffers(source, statusOf(target))
 }

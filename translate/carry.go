@@ -27,7 +27,7 @@ func (s *syncer) decide(receipt map[plan.Field]digests, current State, yield boo
 			was.source = 0 // A source that was made again did not choose its new values.
 		}
 		m, _, _ := rules.SplitKey(f)
-		isKey := m == plan.Labels || m == plan.Annotations
+		isKey := m == plan.FieldLabels || m == plan.FieldAnnotations
 		if to, ok := s.receiver(f, was, now[f], !isKey && (yield || !isKnown)); ok {
 			if decided == nil {
 				decided = moves{}
@@ -67,7 +67,7 @@ func (s *syncer) receiver(f plan.Field, was, now digests, winnerTakesAll bool) (
 		if direction == ToSource {
 			from = Target
 		}
-		return from.other(), now.on(from) != 0 || changed(from) || f == plan.Selector || f == plan.Ports
+		return from.other(), now.on(from) != 0 || changed(from) || f == plan.FieldSelector || f == plan.FieldPorts
 	case winnerTakesAll, changed(Source) && changed(Target):
 		return s.winner().other(), differ
 	case changed(Source):
@@ -85,11 +85,11 @@ func (s *syncer) desired(side Side, decided moves, seen observation) *corev1.Ser
 	for f, to := range decided {
 		switch m, key, _ := rules.SplitKey(f); {
 		case to != side:
-		case m == plan.Annotations:
+		case m == plan.FieldAnnotations:
 			svc.Annotations = carryKey(svc.Annotations, from.Annotations, key)
-		case m == plan.Labels && side == Source:
+		case m == plan.FieldLabels && side == Source:
 			svc.Labels = carryKey(svc.Labels, from.Labels, key)
-		case m == plan.Labels:
+		case m == plan.FieldLabels:
 			if key, ok := s.Scheme.TargetKey(key); ok {
 				svc.Labels = carryKey(svc.Labels, from.Labels, key)
 			}
@@ -100,13 +100,13 @@ func (s *syncer) desired(side Side, decided moves, seen observation) *corev1.Ser
 			f.Copy(spec, &from.Spec)
 		}
 	}
-	if decided[plan.Type] == side {
+	if decided[plan.FieldType] == side {
 		spec.ClusterIP = from.Spec.ClusterIP // For the sake of "None".
 	}
-	if side == Target && (decided[plan.Selector] == Target || len(SourceLabels(s.Scheme, spec.Selector)) == 0) {
+	if side == Target && (decided[plan.FieldSelector] == Target || len(SourceLabels(s.Scheme, spec.Selector)) == 0) {
 		spec.Selector = scopedSelector(spec.Selector, s.Scheme.Scope(s.Key.Namespace))
 	}
-	if decided[plan.IPFamilyPolicy] != side && rules.OutgrowsFamilyPolicy(spec, &live.Spec) {
+	if decided[plan.FieldIPFamilyPolicy] != side && rules.OutgrowsFamilyPolicy(spec, &live.Spec) {
 		spec.IPFamilyPolicy = nil
 	}
 	s.pinAllocations(side, spec, decided)
@@ -127,10 +127,10 @@ func carryKey(entries, from map[string]string, key string) map[string]string {
 func (s *syncer) pinAllocations(side Side, spec *rules.Spec, decided moves) {
 	from := &s.live(side.other()).Spec
 	rules.ClearAllocations(spec)
-	if decided[plan.ClusterIP] == side && rules.HasClusterIP(spec) {
+	if decided[plan.FieldClusterIP] == side && rules.HasClusterIP(spec) {
 		rules.SetClusterIPs(spec, addressesFor(spec, from))
 	}
-	if decided[plan.HealthCheckNodePort] == side {
+	if decided[plan.FieldHealthCheckNodePort] == side {
 		spec.HealthCheckNodePort = from.HealthCheckNodePort
 	}
 	received := slices.DeleteFunc(slices.Clone(from.Ports), func(port corev1.ServicePort) bool { return decided[nodePortField(&port)] != side })

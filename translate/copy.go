@@ -73,17 +73,17 @@ func (o *Options) copyFor(side Side, key types.NamespacedName, from *corev1.Serv
 		return o.Scheme.TargetKey(name)
 	}
 	for name, value := range from.Labels {
-		if translated, ok := translateKey(name); ok && o.keyReaches(side, plan.Labels, pick(side, translated, name)) {
+		if translated, ok := translateKey(name); ok && o.keyReaches(side, plan.FieldLabels, pick(side, translated, name)) {
 			svc.Labels = rules.Put(svc.Labels, translated, value)
 		}
 	}
 	for name, value := range from.Annotations {
-		if !o.reserves(name) && o.keyReaches(side, plan.Annotations, name) {
+		if !o.reserves(name) && o.keyReaches(side, plan.FieldAnnotations, name) {
 			svc.Annotations = rules.Put(svc.Annotations, name, value)
 		}
 	}
 	o.copySpec(side, &svc.Spec, &from.Spec)
-	if o.reaches(side, plan.Selector) {
+	if o.reaches(side, plan.FieldSelector) {
 		svc.Spec.Selector = translateKeys(from.Spec.Selector, translateKey)
 	}
 	rules.ClearInapplicable(svc)
@@ -105,7 +105,7 @@ func (o *Options) copyFor(side Side, key types.NamespacedName, from *corev1.Serv
 // copySpec copies all but the selector.
 func (o *Options) copySpec(side Side, spec, from *rules.Spec) {
 	for f := range rules.SpecFields {
-		if f.Field != plan.Selector && f.Field != plan.ClusterIPs && f.IsSet(from) && o.reaches(side, f.Field) {
+		if f.Field != plan.FieldSelector && f.Field != plan.FieldClusterIPs && f.IsSet(from) && o.reaches(side, f.Field) {
 			f.Copy(spec, from)
 		}
 	}
@@ -114,7 +114,7 @@ func (o *Options) copySpec(side Side, spec, from *rules.Spec) {
 	} else if spec.ClusterIP != "" {
 		rules.SetClusterIPs(spec, addressesFor(spec, from))
 	}
-	if !o.reaches(side, NodePorts) {
+	if !o.reaches(side, FieldNodePorts) {
 		rules.ClearNodePorts(spec)
 	}
 }

@@ -29,7 +29,7 @@ func ExampleSync() {
 	if err := clusters[translate.Source].Seed(web()); err != nil {
 		log.Fatal(err)
 	}
-	scheme, err := translate.OneToOne("red", "red-")
+	scheme, err := translate.OneToOneScheme("red", "red-")
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -59,7 +59,7 @@ func ExampleSync() {
 }
 
 func ExampleCopy() {
-	scheme, err := translate.Flatten("red", "host")
+	scheme, err := translate.FlatScheme("red", "host")
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -79,7 +79,7 @@ func ExampleCopy() {
 }
 
 func ExampleAgree() {
-	scheme, err := translate.OneToOne("red", "")
+	scheme, err := translate.OneToOneScheme("red", "")
 	if err != nil {
 		log.Fatal(err)
 	}

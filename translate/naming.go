@@ -25,11 +25,11 @@ const (
 	formatVersion = 1
 )
 
-// Flatten puts all of a tenant's targets in one namespace, which other tenants may
+// FlatScheme puts all of a tenant's targets in one namespace, which other tenants may
 // share. Each name ends in a hash of the tenant, namespace and name.
 //
 // Here and in the other schemes, the tenant is a label value that is not empty.
-func Flatten(tenant, namespace string) (Scheme, error) {
+func FlatScheme(tenant, namespace string) (Scheme, error) {
 	errs := rules.ChildInvalid(nil, "namespace", namespace, rules.DNSLabelProblems(namespace))
 	return newScheme(tenant, errs, func(source types.NamespacedName) (types.NamespacedName, error) {
 		name := names.Hashed(source.Name+"-"+source.Namespace, tenant, source.Namespace, source.Name)
@@ -37,9 +37,9 @@ func Flatten(tenant, namespace string) (Scheme, error) {
 	})
 }
 
-// OneToOne keeps each name, in the namespace that is the prefix and the source's.
+// OneToOneScheme keeps each name, in the namespace that is the prefix and the source's.
 // One that would be too long is cut and ends in a hash. The prefix may be empty.
-func OneToOne(tenant, prefix string) (Scheme, error) {
+func OneToOneScheme(tenant, prefix string) (Scheme, error) {
 	errs := rules.ChildInvalid(nil, "prefix", prefix, rules.DNSLabelProblems(prefix+"a"))
 	return newScheme(tenant, errs, func(source types.NamespacedName) (types.NamespacedName, error) {
 		if source.Namespace = prefix + source.Namespace; len(source.Namespace) > names.MaxLength {
@@ -49,9 +49,9 @@ func OneToOne(tenant, prefix string) (Scheme, error) {
 	})
 }
 
-// ByTable keeps each name, in the namespace that the table gives for the source's.
-// Other namespaces have no targets. To put two in one, use [Flatten].
-func ByTable(tenant string, namespaces map[string]string) (Scheme, error) {
+// TableScheme keeps each name, in the namespace that the table gives for the source's.
+// Other namespaces have no targets. To put two in one, use [FlatScheme].
+func TableScheme(tenant string, namespaces map[string]string) (Scheme, error) {
 	namespaces = maps.Clone(namespaces)
 	var errs field.ErrorList
 	taken := map[string]bool{}
@@ -71,9 +71,9 @@ func ByTable(tenant string, namespaces map[string]string) (Scheme, error) {
 	})
 }
 
-// ByFunc lets the caller name the targets. Two sources that get one name are a
+// FuncScheme lets the caller name the targets. Two sources that get one name are a
 // conflict for the second.
-func ByFunc(tenant string, target func(source types.NamespacedName) (types.NamespacedName, error)) (Scheme, error) {
+func FuncScheme(tenant string, target func(source types.NamespacedName) (types.NamespacedName, error)) (Scheme, error) {
 	var errs field.ErrorList
 	if target == nil {
 		errs = append(errs, field.Required(field.NewPath("target"), ""))

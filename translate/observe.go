@@ -45,29 +45,29 @@ func (o *Options) digest(side Side, svc, copied *corev1.Service, add func(plan.F
 	}
 	for key, value := range copied.Labels {
 		if key, ok := sourceKey(key); ok {
-			add(plan.Key(plan.Labels, key), names.Sum(value))
+			add(plan.FieldKey(plan.FieldLabels, key), names.Sum(value))
 		}
 	}
 	for key, value := range copied.Annotations {
-		add(plan.Key(plan.Annotations, key), names.Sum(value))
+		add(plan.FieldKey(plan.FieldAnnotations, key), names.Sum(value))
 	}
 
 	s := &copied.Spec
 	for f := range rules.SpecFields {
 		switch {
-		case f.Field == plan.Type:
+		case f.Field == plan.FieldType:
 			add(f.Field, names.Sum(string(rules.Type(s)), strconv.FormatBool(rules.IsHeadless(s))))
-		case !f.IsSet(s) || f.Field == plan.ClusterIPs || isAllocated(f.Field):
-		case f.Field == plan.Ports:
+		case !f.IsSet(s) || f.Field == plan.FieldClusterIPs || isAllocated(f.Field):
+		case f.Field == plan.FieldPorts:
 			add(f.Field, sumPorts(s.Ports))
-		case f.Field == plan.Selector:
+		case f.Field == plan.FieldSelector:
 			var sum uint64
 			for key, value := range s.Selector {
 				key, _ := sourceKey(key)
 				sum += names.Sum(key, value)
 			}
 			add(f.Field, sum)
-		case f.Field == plan.IPFamilyPolicy || !f.IsDefault(s):
+		case f.Field == plan.FieldIPFamilyPolicy || !f.IsDefault(s):
 			add(f.Field, names.Sum(f.Text(s)))
 		}
 	}
@@ -76,13 +76,13 @@ func (o *Options) digest(side Side, svc, copied *corev1.Service, add func(plan.F
 
 // digestAllocations reads the Service itself, as a copy lacks some that can cross later.
 func (o *Options) digestAllocations(s *rules.Spec, add func(plan.Field, uint64)) {
-	if ips := rules.ClusterIPs(s); len(ips) > 0 && o.direction(plan.ClusterIP) != NeitherWay {
-		add(plan.ClusterIP, names.Sum(ips...))
+	if ips := rules.ClusterIPs(s); len(ips) > 0 && o.direction(plan.FieldClusterIP) != NeitherWay {
+		add(plan.FieldClusterIP, names.Sum(ips...))
 	}
-	if s.HealthCheckNodePort != 0 && o.direction(plan.HealthCheckNodePort) != NeitherWay {
-		add(plan.HealthCheckNodePort, names.Sum(strconv.Itoa(int(s.HealthCheckNodePort))))
+	if s.HealthCheckNodePort != 0 && o.direction(plan.FieldHealthCheckNodePort) != NeitherWay {
+		add(plan.FieldHealthCheckNodePort, names.Sum(strconv.Itoa(int(s.HealthCheckNodePort))))
 	}
-	if o.direction(NodePorts) == NeitherWay {
+	if o.direction(FieldNodePorts) == NeitherWay {
 		return
 	}
 	for i := range s.Ports {
@@ -93,7 +93,7 @@ func (o *Options) digestAllocations(s *rules.Spec, add func(plan.Field, uint64))
 }
 
 func nodePortField(port *corev1.ServicePort) plan.Field {
-	return plan.Key(NodePorts, rules.IDOf(port).String())
+	return plan.FieldKey(FieldNodePorts, rules.IDOf(port).String())
 }
 
 // sumPorts adds the ports up, so that their order plays no part.

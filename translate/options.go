@@ -37,8 +37,8 @@ const (
 	NeitherWay Direction = "NeitherWay"
 )
 
-// NodePorts names the nodePort of every port, in [Options].Directions.
-const NodePorts plan.Field = "spec.ports.nodePort"
+// FieldNodePorts names the nodePort of every port, in [Options].Directions.
+const FieldNodePorts plan.Field = "spec.ports.nodePort"
 
 // Options adjust [Copy], [CopyBack] and [Sync]. Only Scheme is required.
 type Options struct {
@@ -48,12 +48,12 @@ type Options struct {
 	// or for one key of them, as the source spells it. The default is [BothWays],
 	// with these exceptions:
 	//
-	//   - NeitherWay for what each cluster allocates: plan.ClusterIP, plan.IPFamilies,
-	//     plan.IPFamilyPolicy, plan.HealthCheckNodePort and [NodePorts]. Being
-	//     headless travels with plan.Type.
+	//   - NeitherWay for what each cluster allocates: plan.FieldClusterIP, plan.FieldIPFamilies,
+	//     plan.FieldIPFamilyPolicy, plan.FieldHealthCheckNodePort and [FieldNodePorts]. Being
+	//     headless travels with plan.FieldType.
 	//   - NeitherWay for Rancher's annotation field.cattle.io/publicEndpoints.
-	//   - ToTarget for plan.LoadBalancerClass, which webhooks often set on the target.
-	//   - ToSource for plan.LoadBalancerStatus, which can only be turned off.
+	//   - ToTarget for plan.FieldLoadBalancerClass, which webhooks often set on the target.
+	//   - ToSource for plan.FieldLoadBalancerStatus, which can only be turned off.
 	//
 	// A new Service always gets the other's type, ports and externalName.
 	Directions map[plan.Field]Direction
@@ -71,7 +71,7 @@ type Options struct {
 	// can make. Otherwise the pair is blocked.
 	RecreateTarget plan.RecreatePolicy
 	// RecreateSource is the same for the source. Mirroring the target's address
-	// takes plan.RecreateAlways here, [ToSource] for plan.ClusterIP, and a source
+	// takes plan.RecreateAlways here, [ToSource] for plan.FieldClusterIP, and a source
 	// cluster whose Service range includes the target's.
 	RecreateSource plan.RecreatePolicy
 	// DeleteSource has a deleted target delete its source, instead of being made
@@ -96,11 +96,11 @@ func (o *Options) validate() error {
 	var errs field.ErrorList
 	for f := range o.Directions {
 		path := field.NewPath("Directions").Key(string(f))
-		if m, _, hasKey := rules.SplitKey(f); hasKey && m == plan.Selector || f == plan.ClusterIPs {
+		if m, _, hasKey := rules.SplitKey(f); hasKey && m == plan.FieldSelector || f == plan.FieldClusterIPs {
 			errs = append(errs, field.Forbidden(path, "the selector travels whole, and clusterIPs with clusterIP"))
-		} else if f == plan.LoadBalancerStatus {
+		} else if f == plan.FieldLoadBalancerStatus {
 			errs = append(errs, rules.OneOf(path, o.Directions[f], ToSource, NeitherWay)...)
-		} else if f != NodePorts {
+		} else if f != FieldNodePorts {
 			errs = append(errs, rules.ValidateField(f, path)...)
 		}
 		errs = append(errs, rules.OneOf(path, o.Directions[f], BothWays, ToTarget, ToSource, NeitherWay)...)
@@ -127,20 +127,20 @@ func (o *Options) direction(f plan.Field) Direction {
 // directionOf is direction for a field m, or with a key, that key of it.
 func (o *Options) directionOf(m plan.Field, key string) Direction {
 	if key != "" && len(o.Directions) > 0 {
-		if direction, ok := o.Directions[plan.Key(m, key)]; ok {
+		if direction, ok := o.Directions[plan.FieldKey(m, key)]; ok {
 			return direction
 		}
 	}
-	if m == plan.Annotations && key == "field.cattle.io/publicEndpoints" {
+	if m == plan.FieldAnnotations && key == "field.cattle.io/publicEndpoints" {
 		return NeitherWay
 	}
 	if direction, ok := o.Directions[m]; ok {
 		return direction
 	}
 	switch m {
-	case plan.ClusterIP, plan.IPFamilies, plan.IPFamilyPolicy, plan.HealthCheckNodePort, NodePorts:
+	case plan.FieldClusterIP, plan.FieldIPFamilies, plan.FieldIPFamilyPolicy, plan.FieldHealthCheckNodePort, FieldNodePorts:
 		return NeitherWay
-	case plan.LoadBalancerClass:
+	case plan.FieldLoadBalancerClass:
 		return ToTarget
 	}
 	return BothWays
@@ -149,7 +149,7 @@ func (o *Options) directionOf(m plan.Field, key string) Direction {
 // reaches reports whether a copy that is made for the side has the field.
 func (o *Options) reaches(side Side, f plan.Field) bool {
 	switch direction := o.direction(f); {
-	case f == plan.Type || f == plan.Ports || f == plan.ExternalName:
+	case f == plan.FieldType || f == plan.FieldPorts || f == plan.FieldExternalName:
 		return true
 	case direction == BothWays:
 		return side == Source || !isAllocated(f)
@@ -166,7 +166,7 @@ func (o *Options) keyReaches(side Side, m plan.Field, key string) bool {
 // isAllocated reports whether the field holds values that only one Service can have.
 func isAllocated(f plan.Field) bool {
 	m, _, _ := rules.SplitKey(f)
-	return m == plan.ClusterIP || m == plan.HealthCheckNodePort || m == NodePorts
+	return m == plan.FieldClusterIP || m == plan.FieldHealthCheckNodePort || m == FieldNodePorts
 }
 
 func (o *Options) winner() Side {

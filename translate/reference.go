@@ -45,9 +45,9 @@ func SourceRanges(svc *corev1.Service, annotation string) ([]netip.Prefix, error
 	var ranges []netip.Prefix
 	var errs field.ErrorList
 	for i, text := range rules.SourceRanges(svc, annotation) {
-		path := rules.PathOf(nil, plan.Annotations).Key(annotation)
+		path := rules.PathOf(nil, plan.FieldAnnotations).Key(annotation)
 		if len(svc.Spec.LoadBalancerSourceRanges) > 0 {
-			path = rules.PathOf(nil, plan.LoadBalancerSourceRanges).Index(i)
+			path = rules.PathOf(nil, plan.FieldLoadBalancerSourceRanges).Index(i)
 		}
 		prefix, ok := rules.ParseCIDR(text)
 		if ranges = append(ranges, prefix); !ok {

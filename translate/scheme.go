@@ -10,8 +10,8 @@ import (
 	"github.com/svckit/svckit/internal/rules"
 )
 
-// Scheme is how one tenant's Services appear on the target side. [Flatten],
-// [OneToOne], [ByTable] and [ByFunc] give svckit's own; implement it only to match
+// Scheme is how one tenant's Services appear on the target side. [FlatScheme],
+// [OneToOneScheme], [TableScheme] and [FuncScheme] give svckit's own; implement it only to match
 // another system's format, as the vcluster package does. Its methods must be
 // deterministic.
 type Scheme interface {

@@ -17,7 +17,7 @@ import (
 	"github.com/svckit/svckit/translate"
 )
 
-func flat(tenant string) translate.Scheme { return fixture.Must(translate.Flatten(tenant, "host")) }
+func flat(tenant string) translate.Scheme { return fixture.Must(translate.FlatScheme(tenant, "host")) }
 
 // These names are stored in clusters: no release may change a row.
 func TestTargetNames(t *testing.T) {
@@ -31,9 +31,9 @@ func TestTargetNames(t *testing.T) {
 		{"Y6: the same letters, split otherwise", flat("red"), "prod/cart-eu", "host/cart-eu-prod-2693ca78634ef1e7"},
 		{"another tenant", flat("blue"), "eu-prod/cart", "host/cart-eu-prod-ec4186bc05743ea4"},
 		{"a long name", flat("red"), "prod/" + long, "host/" + long[:46] + "-a5236fc27f2b1a91"},
-		{"one to one", fixture.Must(translate.OneToOne("red", "red-")), "shop/web", "red-shop/web"},
-		{"one to one with a long namespace", fixture.Must(translate.OneToOne("red", "a")), long + "/web", long[:46] + "-e9284fe1b01f4a45/web"},
-		{"by table", fixture.Must(translate.ByTable("red", map[string]string{"shop": "edge"})), "shop/web", "edge/web"},
+		{"one to one", fixture.Must(translate.OneToOneScheme("red", "red-")), "shop/web", "red-shop/web"},
+		{"one to one with a long namespace", fixture.Must(translate.OneToOneScheme("red", "a")), long + "/web", long[:46] + "-e9284fe1b01f4a45/web"},
+		{"by table", fixture.Must(translate.TableScheme("red", map[string]string{"shop": "edge"})), "shop/web", "edge/web"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			assert.Equal(t, c.want, fixture.Must(c.scheme.Target(fixture.Key(c.source))).String())
@@ -49,12 +49,12 @@ func TestBadInputNamesTheField(t *testing.T) {
 		err  error
 		want []string
 	}{
-		"no tenant and a bad namespace":   {errorOf(translate.Flatten("", "A")), []string{"namespace", "tenant"}},
-		"a tenant that is no label value": {errorOf(translate.OneToOne("a;b", "-")), []string{"prefix", "tenant"}},
-		"a table that flattens":           {errorOf(translate.ByTable("red", map[string]string{"a": "x", "b": "x"})), []string{"namespaces[b]"}},
-		"no function":                     {errorOf(translate.ByFunc("red", nil)), []string{"target"}},
-		"a namespace outside the table":   {sync(pair, options{Scheme: fixture.Must(translate.ByTable("red", nil))}), []string{"metadata.namespace"}},
-		"bad options": {sync(pair, options{Winner: "x", RecreateTarget: "x", Directions: directions{"spec.x": translate.ToSource, plan.Type: "x", plan.Key(plan.Selector, "a"): translate.ToSource}}),
+		"no tenant and a bad namespace":   {errorOf(translate.FlatScheme("", "A")), []string{"namespace", "tenant"}},
+		"a tenant that is no label value": {errorOf(translate.OneToOneScheme("a;b", "-")), []string{"prefix", "tenant"}},
+		"a table that flattens":           {errorOf(translate.TableScheme("red", map[string]string{"a": "x", "b": "x"})), []string{"namespaces[b]"}},
+		"no function":                     {errorOf(translate.FuncScheme("red", nil)), []string{"target"}},
+		"a namespace outside the table":   {sync(pair, options{Scheme: fixture.Must(translate.TableScheme("red", nil))}), []string{"metadata.namespace"}},
+		"bad options": {sync(pair, options{Winner: "x", RecreateTarget: "x", Directions: directions{"spec.x": translate.ToSource, plan.FieldType: "x", plan.FieldKey(plan.FieldSelector, "a"): translate.ToSource}}),
 			[]string{"Scheme", "Directions[spec.selector[a]]", "Directions[spec.type]", "Directions[spec.x]", "Winner", "RecreateTarget"}},
 		"no key":                 {sync(translate.Pair{}, options{Scheme: red}), []string{"Key.namespace", "Key.name"}},
 		"the wrong Services":     {sync(translate.Pair{Key: pair.Key, Source: fixture.Service("db", ""), Target: fixture.Web("")}, options{Scheme: red}), []string{"Source", "Target"}},
@@ -73,7 +73,7 @@ func TestCopy(t *testing.T) {
 		scope = "svckit/tenant: red, svckit/namespace: shop"
 	)
 	keep := directions{}
-	for _, f := range []plan.Field{plan.ClusterIP, plan.IPFamilies, plan.IPFamilyPolicy, plan.HealthCheckNodePort, translate.NodePorts} {
+	for _, f := range []plan.Field{plan.FieldClusterIP, plan.FieldIPFamilies, plan.FieldIPFamilyPolicy, plan.FieldHealthCheckNodePort, translate.FieldNodePorts} {
 		keep[f] = translate.ToTarget
 	}
 	for _, c := range []struct {
@@ -91,7 +91,7 @@ func TestCopy(t *testing.T) {
 			"selector: {source.svckit/tenant: blue, " + scope + "}"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			opts := options{Scheme: fixture.Must(translate.OneToOne("red", "red-")), Directions: c.directions}
+			opts := options{Scheme: fixture.Must(translate.OneToOneScheme("red", "red-")), Directions: c.directions}
 			want := fixture.Service("red-shop/web", "selector: {app: web, "+scope+"}, labels: {"+scope+"}, annotations: {svckit/source: 'v1;tenant=red;source=shop/web;target=red-shop/web'}")
 			selector := want.Spec.Selector
 			if want.Spec = fixture.Web(c.want).Spec; want.Spec.Selector["app"] != "" {
@@ -110,7 +110,7 @@ func TestCopy(t *testing.T) {
 func TestTenantsStayApart(t *testing.T) {
 	roll := fixture.Dice(rand.New(rand.NewPCG(1, 1)).IntN)
 	clashing := func(tenant string) translate.Scheme {
-		return fixture.Must(translate.ByFunc(tenant, func(types.NamespacedName) (types.NamespacedName, error) { return fixture.Key("host/one"), nil }))
+		return fixture.Must(translate.FuncScheme(tenant, func(types.NamespacedName) (types.NamespacedName, error) { return fixture.Key("host/one"), nil }))
 	}
 	for name, scheme := range map[string]func(string) translate.Scheme{"flattened": flat, "one name for all": clashing} {
 		t.Run(name, func(t *testing.T) {
@@ -121,7 +121,7 @@ func TestTenantsStayApart(t *testing.T) {
 }
 
 func TestPure(t *testing.T) {
-	opts := options{Scheme: fixture.Must(translate.OneToOne("red", "")), RecreateSource: plan.RecreateAlways, RecreateTarget: plan.RecreateAlways, Import: true}
+	opts := options{Scheme: fixture.Must(translate.OneToOneScheme("red", "")), RecreateSource: plan.RecreateAlways, RecreateTarget: plan.RecreateAlways, Import: true}
 	everything := func(pair translate.Pair) []any {
 		var out []any
 		add := func(value any, err error) { out = append(out, value, err) }
@@ -141,7 +141,7 @@ func TestPure(t *testing.T) {
 	assert.NoError(t, fixture.Impurity(func() translate.Pair { return translate.Pair{} }, everything))
 	for seed := range uint64(150) {
 		if seed%2 == 1 {
-			opts.Directions = directions{plan.ClusterIP: translate.ToSource, translate.NodePorts: translate.BothWays}
+			opts.Directions = directions{plan.FieldClusterIP: translate.ToSource, translate.FieldNodePorts: translate.BothWays}
 		} else {
 			opts.Directions = nil
 		}

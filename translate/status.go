@@ -75,7 +75,7 @@ func decideStatus(live *corev1.Service, status corev1.ServiceStatus) (Decision, 
 		if errs := rules.For(nil).ValidateStatus(&status.LoadBalancer, live); len(errs) > 0 {
 			step = plan.Refusal(step.Key, rules.AsError(errs))
 		} else {
-			change := plan.Change{Field: plan.LoadBalancerStatus, From: formatIngress(&live.Status), To: formatIngress(&status)}
+			change := plan.Change{Field: plan.FieldLoadBalancerStatus, From: formatIngress(&live.Status), To: formatIngress(&status)}
 			step.Action, step.Service, step.Changes = plan.Status, live.DeepCopy(), []plan.Change{change}
 			step.Service.Status = *status.DeepCopy()
 			if decision, step.Reason = SetStatus, "publishes "+change.To; change.To == "" {

@@ -60,9 +60,9 @@ func withBookkeeping(step plan.Step, live *corev1.Service) plan.Step {
 	for _, m := range []struct {
 		field    plan.Field
 		from, to map[string]string
-	}{{plan.Labels, live.Labels, step.Service.Labels}, {plan.Annotations, live.Annotations, step.Service.Annotations}} {
+	}{{plan.FieldLabels, live.Labels, step.Service.Labels}, {plan.FieldAnnotations, live.Annotations, step.Service.Annotations}} {
 		for _, key := range rules.ChangedKeys(m.from, m.to) {
-			f := plan.Key(m.field, key)
+			f := plan.FieldKey(m.field, key)
 			if !slices.ContainsFunc(step.Changes, func(c plan.Change) bool { return c.Field == f }) {
 				step.Changes = append(step.Changes, plan.Change{Field: f, From: rules.PrintableAt(m.from, key), To: rules.PrintableAt(m.to, key)})
 			}
@@ -73,7 +73,7 @@ func withBookkeeping(step plan.Step, live *corev1.Service) plan.Step {
 
 func validateSize(svc *corev1.Service) error {
 	if err := apivalidation.ValidateAnnotationsSize(svc.Annotations); err != nil {
-		return rules.AsError(field.ErrorList{field.Invalid(rules.PathOf(nil, plan.Annotations), field.OmitValueType{}, "with the sync state added, "+err.Error())})
+		return rules.AsError(field.ErrorList{field.Invalid(rules.PathOf(nil, plan.FieldAnnotations), field.OmitValueType{}, "with the sync state added, "+err.Error())})
 	}
 	return nil
 }

@@ -35,7 +35,7 @@ type world struct {
 
 func newWorld(t *testing.T, opts translate.Options) *world {
 	if opts.Scheme == nil {
-		opts.Scheme = fixture.Must(translate.OneToOne("red", ""))
+		opts.Scheme = fixture.Must(translate.OneToOneScheme("red", ""))
 	}
 	w := &world{T: t, servers: map[translate.Side]*servicetest.Server{
 		source: servicetest.NewServer(servicetest.Options{Now: fixture.Clock, ServerVersion: opts.SourceVersion}),

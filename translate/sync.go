@@ -40,7 +40,7 @@ type SidePlan struct {
 }
 
 // Sync returns the plans that bring a pair into agreement. Apply them in order,
-// and stop at the first that does not go through; the next pass takes it from there.
+// and stop at the first error; the next pass takes it from there.
 //
 // With both Services there, each field and key that one side changed since the
 // last agreed [State] is carried to the other, and [Options].Winner settles those
@@ -219,7 +219,7 @@ func isUnchanged(agreed, now State) bool {
 }
 
 func (s *syncer) mirrorsAllocations() bool {
-	return s.reaches(Source, plan.ClusterIP) || s.reaches(Source, NodePorts) || s.reaches(Source, plan.HealthCheckNodePort)
+	return s.reaches(Source, plan.FieldClusterIP) || s.reaches(Source, FieldNodePorts) || s.reaches(Source, plan.FieldHealthCheckNodePort)
 }
 
 // importTarget marks the target first, as a source that found it unmarked would be
@@ -270,7 +270,7 @@ func (s *syncer) restoreSource(saved string) {
 		s.refuse(Source, &plan.BlockedError{Service: s.Key, Reason: "cannot read the source that is saved in the target's annotation " + restoreAnnotation})
 		return
 	}
-	if !s.reaches(Source, plan.ClusterIP) && !rules.IsHeadless(&body.Spec) {
+	if !s.reaches(Source, plan.FieldClusterIP) && !rules.IsHeadless(&body.Spec) {
 		rules.SetClusterIPs(&body.Spec, nil) // The way out, if the source's cluster refuses the address.
 	}
 	if s.create(Source, body, "was saved on its target", s.State) {

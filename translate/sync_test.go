@@ -93,24 +93,24 @@ func TestEdits(t *testing.T) {
 				require.NoError(w, w.servers[target].Seed(fixture.Service("other", "type: NodePort, "+nodePort("30080"))))
 			},
 			synced("type: NodePort, " + nodePort("30080")), patch(source, "spec: {"+lb+"}"), settles("update target"), has(target, lb+", "+nodePort("31501")),
-			func(w *world) { w.Options.Directions = directions{translate.NodePorts: translate.ToTarget} }, pass("update target", "already allocated")}},
-		{"V7: a port edit keeps the nodePort that the target changed", options{Directions: directions{translate.NodePorts: translate.BothWays}}, []act{
+			func(w *world) { w.Options.Directions = directions{translate.FieldNodePorts: translate.ToTarget} }, pass("update target", "already allocated")}},
+		{"V7: a port edit keeps the nodePort that the target changed", options{Directions: directions{translate.FieldNodePorts: translate.BothWays}}, []act{
 			synced("type: NodePort"), bothHave("type: NodePort, " + nodePort("31501")),
 			patch(target, "spec: {"+nodePort("31000")+"}"), patch(source, "spec: {ports: [{name: http, port: 81}]}"), settles(both + ", wait source; "),
 			bothHave("type: NodePort, ports: [{name: http, port: 81, nodePort: 31000}]"),
 			patch(source, "spec: {ports: [{name: http, port: 81, nodePort: 30001}]}"), settles("update target, wait source; "),
 			bothHave("type: NodePort, ports: [{name: http, port: 81, nodePort: 30001}]")}},
-		{"the nodePort of a source that was made again is not the user's choice", options{Directions: directions{translate.NodePorts: translate.BothWays}}, []act{
+		{"the nodePort of a source that was made again is not the user's choice", options{Directions: directions{translate.FieldNodePorts: translate.BothWays}}, []act{
 			synced("type: NodePort"), remove(source), put(source, "type: NodePort"), settles(both), bothHave("type: NodePort, " + nodePort("31501"))}},
-		{"V8: the family policy crosses if the caller keeps it", options{Directions: directions{plan.IPFamilyPolicy: translate.BothWays, plan.IPFamilies: translate.BothWays}}, []act{
+		{"V8: the family policy crosses if the caller keeps it", options{Directions: directions{plan.FieldIPFamilyPolicy: translate.BothWays, plan.FieldIPFamilies: translate.BothWays}}, []act{
 			synced("ipFamilies: [IPv6]"), patch(source, "spec: {ipFamilyPolicy: PreferDualStack}"), settles("update target"),
 			bothHave("ipFamilyPolicy: PreferDualStack"), has(target, "ipFamilyPolicy: PreferDualStack, clusterIP: 'fd00:10:96::8101'")}},
 		{"a class that a webhook gave the target stays there", options{}, []act{
 			synced(""), patch(target, "spec: {"+lb+", loadBalancerClass: a}"), settles(both), has(source, lb), has(target, lb+", loadBalancerClass: a")}},
-		{"a field can be stopped, and status-like annotations are", options{Directions: directions{plan.ExternalIPs: translate.NeitherWay, plan.Key(plan.Annotations, "mine"): translate.NeitherWay}}, []act{
+		{"a field can be stopped, and status-like annotations are", options{Directions: directions{plan.FieldExternalIPs: translate.NeitherWay, plan.FieldKey(plan.FieldAnnotations, "mine"): translate.NeitherWay}}, []act{
 			synced("externalIPs: [192.0.2.1], externalTrafficPolicy: Local, annotations: {mine: x}"), has(target, ""),
 			patch(source, "spec: {externalIPs: [192.0.2.2]}"), patch(target, "metadata: {annotations: {field.cattle.io/publicEndpoints: '[]'}}"), settles("")}},
-		{"a one-way field is enforced, and foreign keys stay", options{Directions: directions{plan.Labels: translate.ToTarget, plan.Selector: translate.ToTarget}}, []act{
+		{"a one-way field is enforced, and foreign keys stay", options{Directions: directions{plan.FieldLabels: translate.ToTarget, plan.FieldSelector: translate.ToTarget}}, []act{
 			synced("labels: {a: x, b: x}"), label(source, "b: null"), patch(target, "metadata: {labels: {a: z, own: x}}, spec: {selector: {svckit/tenant: null}}"),
 			settles("update target"), has(source, "labels: {a: x}"), has(target, "labels: {a: x, own: x}"),
 			func(w *world) { assert.Equal(w, "red", w.Get(w.Context(), target).Spec.Selector["svckit/tenant"]) }}},
@@ -182,7 +182,7 @@ func TestEveryFieldTravelsBothWays(t *testing.T) {
 func TestLifeCycle(t *testing.T) {
 	const address, finalizer = "clusterIP: 10.96.129.1", "metadata: {finalizers: [example.com/a]}"
 	const mirrors = "update target, recreate source, wait target; update target"
-	mirror := options{Directions: directions{plan.ClusterIP: translate.ToSource}, RecreateSource: plan.RecreateAlways}
+	mirror := options{Directions: directions{plan.FieldClusterIP: translate.ToSource}, RecreateSource: plan.RecreateAlways}
 	madeFirst := func(w *world) {
 		require.NoError(w, w.servers[target].Seed(fixture.Must(translate.Copy(fixture.Web("labels: {a: x}"), w.Options))))
 	}
@@ -251,7 +251,7 @@ func TestStatusInSync(t *testing.T) {
 		{"it is copied back, and cleared", options{}, []act{
 			synced(lb), publish, settles("status source"), bothHave(lb + ", ingress: " + entries),
 			patch(target, "status: {loadBalancer: {ingress: null}}"), settles("status source"), bothHave(lb)}},
-		{"it can be left to each side", options{Directions: directions{plan.LoadBalancerStatus: translate.NeitherWay}}, []act{synced(lb), publish, settles("")}},
+		{"it can be left to each side", options{Directions: directions{plan.FieldLoadBalancerStatus: translate.NeitherWay}}, []act{synced(lb), publish, settles("")}},
 		{"a source that drops ipMode does not loop", options{SourceVersion: old}, []act{synced(lb), publish, settles("status source")}},
 		{"nor does a target that drops it", options{TargetVersion: old}, []act{synced(lb), publish, settles("status source")}},
 		{"V10: it does not block a type change", options{}, []act{

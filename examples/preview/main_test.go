@@ -166,7 +166,7 @@ func TestASkippedWorkloadIsALineAndNoFailure(t *testing.T) {
 	code, stdout, stderr := call("{apiVersion: batch/v1, kind: Job, metadata: {name: once}, spec: {template: {}}}", "-o", "json", "-")
 	assert.Zero(t, code)
 	assert.JSONEq(t, `{"apiVersion": "v1", "kind": "List", "items": []}`, stdout)
-	assert.Equal(t, "standard input: document 1 (Job once): workload skipped: it runs to completion\n", stderr)
+	assert.Equal(t, "standard input: document 1 (Job once): workload skipped: Job\n", stderr)
 }
 
 func TestPlans(t *testing.T) {

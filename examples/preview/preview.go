@@ -125,7 +125,7 @@ func desiredOf(d document, cfg config) (set, error) {
 	metaErrs := decode.Lenient(d.Object["metadata"], &meta, field.NewPath("metadata"))
 	d.SetNamespace(cmp.Or(meta.Namespace, cfg.namespace))
 	if meta.Name == "" && meta.GenerateName != "" && (d.GetKind() == "Job" || d.GetKind() == "Pod") {
-		return set{}, &servicegen.SkipError{Reason: "it has no name yet"}
+		return set{}, &servicegen.SkipError{Reason: "NoNameYet"}
 	}
 	if meta.Name != "" {
 		metaErrs = append(metaErrs, rules.Invalid(field.NewPath("metadata", "name"), meta.Name, validation.IsDNS1123Subdomain(meta.Name))...)

@@ -160,7 +160,7 @@ func wholePipeline(b *testing.B, like *corev1.Service) func() bool {
 func settledPair(b *testing.B, source *corev1.Service) func() bool {
 	link := synctest.Link{
 		Source: servicetest.NewServer(servicetest.Options{}), Target: servicetest.NewServer(servicetest.Options{}),
-		Key: rules.Key(source), Options: translate.Options{Scheme: fixture.Must(translate.Flatten("red", "host"))},
+		Key: rules.Key(source), Options: translate.Options{Scheme: fixture.Must(translate.FlatScheme("red", "host"))},
 	}
 	create(b, link.Source, source)
 	fixture.Must(link.Settle(b.Context()))

@@ -23,7 +23,7 @@ import (
 func afterCreateOrUpdate(ctx context.Context, c client.Client, owner client.Object, desired *corev1.Service) error {
 	svc := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: desired.Namespace, Name: desired.Name}}
 	_, err := controllerutil.CreateOrUpdate(ctx, c, svc, func() error {
-		if err := plan.MergeInto(svc, desired, plan.MergeOptions{}); err != nil {
+		if err := plan.MergeInto(desired, svc, plan.MergeOptions{}); err != nil {
 			return err
 		}
 		return controllerutil.SetControllerReference(owner, svc, c.Scheme())

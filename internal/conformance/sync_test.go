@@ -39,7 +39,7 @@ func TestRandomSyncBetweenTwoClusters(t *testing.T) {
 // Mirroring needs one range on both sides, so its target is in memory.
 func TestRandomSyncThatMirrorsAllocations(t *testing.T) {
 	c, passes := dualStack.use(t), map[int]int{}
-	mirror := map[plan.Field]translate.Direction{plan.ClusterIP: translate.ToSource, translate.NodePorts: translate.BothWays}
+	mirror := map[plan.Field]translate.Direction{plan.FieldClusterIP: translate.ToSource, translate.FieldNodePorts: translate.BothWays}
 	rapid.Check(t, func(t *rapid.T) {
 		require.NoError(t, c.clear())
 		syncAtRandom(t, c.services(), c.twin(), mirror, passes)
@@ -60,7 +60,7 @@ func syncAtRandom(t *rapid.T, source, target apply.Client, directions map[plan.F
 	roll := dice(t)
 	spies := []*servicetest.Spy{servicetest.NewSpy(source), servicetest.NewSpy(target)}
 	s := randomSync{t: t, roll: roll, Link: synctest.Link{Source: spies[0], Target: spies[1], Key: fixture.Key("web"), Options: translate.Options{
-		Scheme: fixture.Must(translate.Flatten("red", "tenant")), Winner: fixture.Pick(roll, translate.Source, translate.Target), Directions: directions,
+		Scheme: fixture.Must(translate.FlatScheme("red", "tenant")), Winner: fixture.Pick(roll, translate.Source, translate.Target), Directions: directions,
 		RecreateSource: plan.RecreateAlways, RecreateTarget: plan.RecreateAlways, SourceVersion: dualStack.version, TargetVersion: dualStack.version,
 	}}}
 	create(t, source, s.unpinned(fixture.RandomService(roll, "web")))
@@ -130,15 +130,15 @@ func (s *randomSync) values(side translate.Side, svc *corev1.Service) map[plan.F
 		svc.Labels, svc.Spec.Selector = translate.SourceLabels(s.Options.Scheme, svc.Labels), translate.SourceLabels(s.Options.Scheme, svc.Spec.Selector)
 	}
 	spec, values := &s.unpinned(svc).Spec, map[plan.Field]string{}
-	for m, entries := range map[plan.Field]map[string]string{plan.Labels: svc.Labels, plan.Annotations: svc.Annotations} {
+	for m, entries := range map[plan.Field]map[string]string{plan.FieldLabels: svc.Labels, plan.FieldAnnotations: svc.Annotations} {
 		for key, value := range entries {
 			if !rules.IsBookkeeping(key) {
-				values[plan.Key(m, key)] = "=" + value
+				values[plan.FieldKey(m, key)] = "=" + value
 			}
 		}
 	}
 	for f := range rules.SpecFields {
-		if f.IsSet(spec) && !f.IsDefault(spec) && f.Field != plan.LoadBalancerClass && f.Field != plan.ClusterIP {
+		if f.IsSet(spec) && !f.IsDefault(spec) && f.Field != plan.FieldLoadBalancerClass && f.Field != plan.FieldClusterIP {
 			values[f.Field] = f.Text(spec)
 		}
 	}
@@ -147,7 +147,7 @@ func (s *randomSync) values(side translate.Side, svc *corev1.Service) map[plan.F
 		ports = append(ports, portdiff.Format(&port))
 	}
 	slices.Sort(ports)
-	values[plan.Ports], values[plan.Type] = strings.Join(ports, ", "), fmt.Sprint(spec.Type, rules.IsHeadless(spec))
+	values[plan.FieldPorts], values[plan.FieldType] = strings.Join(ports, ", "), fmt.Sprint(spec.Type, rules.IsHeadless(spec))
 	return values
 }
 
@@ -162,7 +162,7 @@ func (s *randomSync) check() (checked int) {
 
 	for side, other := range map[translate.Side]translate.Side{translate.Source: translate.Target, translate.Target: translate.Source} {
 		// These fields decide which of the others a Service can have at all.
-		reshaped := slices.ContainsFunc([]plan.Field{plan.Type, plan.Ports, plan.ExternalName, plan.ExternalIPs, plan.SessionAffinity}, func(f plan.Field) bool {
+		reshaped := slices.ContainsFunc([]plan.Field{plan.FieldType, plan.FieldPorts, plan.FieldExternalName, plan.FieldExternalIPs, plan.FieldSessionAffinity}, func(f plan.Field) bool {
 			_, edited := s.edits[other][f]
 			return edited
 		})

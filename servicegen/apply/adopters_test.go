@@ -55,7 +55,7 @@ func cloudNativePG() operator {
 		selector:    labels,
 		templates:   []servicegen.Template{role("-rw", "cnpg.io/instanceRole", "primary"), role("-ro", "cnpg.io/instanceRole", "replica"), role("-r", "cnpg.io/podRole", "instance")},
 		overridable: "main-rw",
-		rules:       servicegen.OverrideOptions{Ports: servicegen.PortsByName, Reject: []plan.Field{plan.Selector}, Ignore: []plan.Field{plan.Key(plan.Labels, "cnpg.io/cluster")}},
+		rules:       servicegen.OverrideOptions{Ports: servicegen.PortsByName, Reject: []plan.Field{plan.FieldSelector}, Ignore: []plan.Field{plan.FieldKey(plan.FieldLabels, "cnpg.io/cluster")}},
 		options:     plan.Options{Ownership: ownership.Policy{Marker: ownership.Labels(labels)}, Prune: true},
 		client:      allVerbs,
 	}
@@ -69,7 +69,7 @@ func elastic() operator {
 			{Suffix: "-es-transport", Spec: specOf("clusterIP: None, publishNotReadyAddresses: true, ports: [{name: tls-transport, port: 9300}]")},
 		},
 		overridable: "main-es-transport",
-		rules:       servicegen.OverrideOptions{Ports: servicegen.ReplacePorts},
+		rules:       servicegen.OverrideOptions{Ports: servicegen.PortsReplace},
 		options:     plan.Options{Ownership: ownership.Policy{Takeover: ownership.Adopt}, Recreate: plan.RecreateAlways, Prune: true},
 		client:      allVerbs,
 	}

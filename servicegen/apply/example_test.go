@@ -28,19 +28,19 @@ func shop() ownership.Owner {
 
 func ExampleReconcile() {
 	client := servicetest.NewServer(servicetest.Options{})
-	for _, desired := range [][]*corev1.Service{{service("web", 80)}, {service("store", 80)}} {
+	for _, desired := range [][]*corev1.Service{{service("web", 80)}, {service("web", 80)}, {service("store", 80)}} {
 		result, err := apply.Reconcile(context.Background(), client, desired, plan.Options{Owner: shop(), Prune: true})
 		if err != nil {
 			log.Fatal(err)
 		}
-		for _, outcome := range result.Outcomes {
-			fmt.Println(outcome.Event())
+		for _, event := range result.Events() {
+			fmt.Println(event)
 		}
 	}
 	// Output:
-	// {Normal ServiceCreate create shop/web: does not exist}
-	// {Normal ServiceCreate create shop/store: does not exist}
-	// {Normal ServiceDelete delete shop/web: no longer desired}
+	// {Normal ServiceCreate Created Service shop/web}
+	// {Normal ServiceCreate Created Service shop/store}
+	// {Normal ServiceDelete Deleted Service shop/web: no longer desired}
 }
 
 // The two halves of Reconcile, with a filter between them.

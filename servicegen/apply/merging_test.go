@@ -136,24 +136,24 @@ func TestMerging(t *testing.T) {
 		}},
 		{name: "a selector key can be left to a rollout", passes: []pass{
 			{desired: list{"web"}, steps: "create web"},
-			{first: setHash("abc"), opts: scope(plan.Except(plan.Key(plan.Selector, hash))), desired: list{"web"}, steps: "none web"},
-			{first: setHash("def"), opts: scope(plan.Except(plan.Key(plan.Selector, hash))), desired: list{"web: selector: {app: v2}"}, steps: "update web",
+			{first: setHash("abc"), opts: scope(plan.Except(plan.FieldKey(plan.FieldSelector, hash))), desired: list{"web"}, steps: "none web"},
+			{first: setHash("def"), opts: scope(plan.Except(plan.FieldKey(plan.FieldSelector, hash))), desired: list{"web: selector: {app: v2}"}, steps: "update web",
 				stored: list{"web: selector: {app: v2, " + hash + ": def}"}},
 			{desired: list{"web"}, steps: "update web", stored: list{"web"}},
 		}},
-		{name: "a delegated key does not outlive the selector", opts: scope(plan.Except(plan.Key(plan.Selector, hash))), passes: []pass{
+		{name: "a delegated key does not outlive the selector", opts: scope(plan.Except(plan.FieldKey(plan.FieldSelector, hash))), passes: []pass{
 			{desired: list{"web"}, steps: "create web"},
 			{first: setHash("abc"), desired: list{"web: selector: null"}, steps: "update web", stored: list{"web: selector: null"}},
 		}},
-		{name: "only named fields are managed", opts: scope(plan.Only(plan.Ports, plan.Selector)), passes: []pass{
+		{name: "only named fields are managed", opts: scope(plan.Only(plan.FieldPorts, plan.FieldSelector)), passes: []pass{
 			{desired: list{"web: labels: {a: b}, clusterIP: None"}, steps: "create web"},
 			{desired: list{"web: type: NodePort, labels: {a: c}"}, steps: "none web"},
 			{desired: ports(api), steps: "update web", stored: list{"web: labels: {a: b}, clusterIP: None, ports: [" + api + "]"}},
 		}},
 		{name: "two scopes share one record", passes: []pass{
-			{opts: scope(plan.Only(plan.Labels)), desired: list{"web: labels: {a: b}"}, steps: "create web"},
-			{opts: scope(plan.Only(plan.SessionAffinity)), desired: list{"web: sessionAffinity: ClientIP"}, steps: "update web"},
-			{opts: scope(plan.Only(plan.Labels)), desired: list{"web: labels: {a: b}"}, steps: "none web"},
+			{opts: scope(plan.Only(plan.FieldLabels)), desired: list{"web: labels: {a: b}"}, steps: "create web"},
+			{opts: scope(plan.Only(plan.FieldSessionAffinity)), desired: list{"web: sessionAffinity: ClientIP"}, steps: "update web"},
+			{opts: scope(plan.Only(plan.FieldLabels)), desired: list{"web: labels: {a: b}"}, steps: "none web"},
 			{desired: list{"web"}, steps: "update web", stored: list{"web"}},
 		}},
 		{name: "every field can be ours", opts: scope(plan.Everything()), passes: []pass{
@@ -178,7 +178,7 @@ func TestEveryFieldIsSetRepairedAndReset(t *testing.T) {
 		from, to := list{"web: " + change.From}, list{"web: " + change.To}
 		undo := edit("web", func(svc *corev1.Service) {
 			svc.Spec = rules.Defaulted(fixture.Web(change.From)).Spec
-			if f == plan.IPFamilyPolicy {
+			if f == plan.FieldIPFamilyPolicy {
 				svc.Spec.IPFamilyPolicy = rules.Ptr(corev1.IPFamilyPolicySingleStack)
 			}
 		})
@@ -223,7 +223,9 @@ func TestRecreating(t *testing.T) {
 			{desired: list{newClass + ", ports: [{name: t, port: 53}, {name: u, port: 54, protocol: UDP}]"}, opts: lossless, steps: "blocked web", says: "the nodePort of port 54/UDP"},
 			{desired: list{newClass + ", ports: [{name: t, port: 53}, {name: u, port: 54, protocol: UDP}]"}, opts: recreate(plan.RecreateAlways), steps: "recreate web"},
 		}},
-		{name: "a named annotation triggers it", opts: func(o *plan.Options) { o.Merge.RecreateOn = []plan.Field{plan.Key(plan.Annotations, "scheme")} }, passes: []pass{
+		{name: "a named annotation triggers it", opts: func(o *plan.Options) {
+			o.Merge.RecreateOn = []plan.Field{plan.FieldKey(plan.FieldAnnotations, "scheme")}
+		}, passes: []pass{
 			{desired: list{lb + "annotations: {scheme: internal}"}, steps: "create web"},
 			{desired: list{lb + "annotations: {scheme: internal, other: x}"}, steps: "update web"},
 			{desired: list{lb}, steps: "blocked web", says: "metadata.annotations[scheme]"},

@@ -202,14 +202,14 @@ func TestOrder(t *testing.T) {
 			{first: finalizers("b", "example.com/lb"), desired: list{"a" + ipB, "b"}, steps: "blocked a, none b"},
 			{desired: list{"a" + ipB, "b" + ipA}, steps: "delete a, wait a, delete b, wait b"},
 		}},
-		{name: "a port that could not get its name back is not renamed", opts: func(o *plan.Options) { o.Merge.RecreateOn = []plan.Field{plan.Ports} }, passes: []pass{
+		{name: "a port that could not get its name back is not renamed", opts: func(o *plan.Options) { o.Merge.RecreateOn = []plan.Field{plan.FieldPorts} }, passes: []pass{
 			{desired: list{nodePort("a", 30001)}, steps: "create a"},
 			{desired: both(0, 30001), steps: "none a, blocked b"},
 		}},
 		{name: "a holder that is not ours blocks", seed: list{nodePort("a", 30001)}, passes: []pass{
 			{desired: both(0, 30001), steps: "conflict a, blocked b", says: "node port 30001 is held by shop/a"},
 		}},
-		{name: "a holder whose ports are not ours blocks", opts: scope(plan.Only(plan.Selector)), passes: []pass{
+		{name: "a holder whose ports are not ours blocks", opts: scope(plan.Only(plan.FieldSelector)), passes: []pass{
 			{desired: list{nodePort("a", 30001)}, steps: "create a"},
 			{desired: both(0, 30001), steps: "none a, blocked b"},
 		}},

@@ -34,7 +34,9 @@ func Plan(ctx context.Context, reader Reader, desired []*corev1.Service, opts pl
 }
 
 // Teardown deletes all the Services that have the exact claim, even for an owner
-// that is terminating. Call it before you remove a finalizer from the owner.
+// that is terminating. Remove your finalizer from the owner once it returns no error
+// and no RequeueAfter. A Service with only part of the claim, such as one that was
+// orphaned, stays, and is listed as unchanged.
 func Teardown(ctx context.Context, client Client, opts plan.Options) (Result, error) {
 	opts.Prune = true
 	live, err := Gather(ctx, client, nil, opts)

@@ -66,10 +66,15 @@ func (o Outcome) String() string {
 	return text
 }
 
-// Event returns the outcome as an Event: the step's own, or a warning if its
-// write did not go as planned.
+// Event returns the outcome as an Event: what was done, the step's own, or a warning
+// if its write did not go as planned.
 func (o Outcome) Event() plan.Event {
 	event := o.Step.Event()
+	if done, ok := map[plan.Action]string{plan.Create: "Created", plan.Delete: "Deleted", plan.Recreate: "Recreated", plan.Update: "Updated"}[o.Step.Action]; ok && o.State == Applied {
+		if event.Message = done + " Service " + o.Step.Key.String(); o.Step.Action != plan.Create {
+			event.Message = rules.EventMessage(event.Message + ": " + o.Step.Reason)
+		}
+	}
 	suffix, troubled := map[State]string{NotKept: "NotKept", Hidden: "Hidden", Skipped: "Skipped", Failed: "Failed"}[o.State]
 	if !troubled {
 		return event
@@ -84,6 +89,17 @@ type Result struct {
 	// RequeueAfter is when to look again though nothing failed, or zero if there
 	// is no need.
 	RequeueAfter time.Duration
+}
+
+// Events returns an Event for each outcome but the unchanged ones, so a quiet pass has none.
+func (r Result) Events() []plan.Event {
+	var events []plan.Event
+	for _, outcome := range r.Outcomes {
+		if outcome.State != Unchanged {
+			events = append(events, outcome.Event())
+		}
+	}
+	return events
 }
 
 // Service returns the stored Service with the given key, with its UID and

@@ -170,9 +170,9 @@ func TestAWriteThatTheServerDoesNotKeep(t *testing.T) {
 		desired string
 		want    plan.Field
 	}{
-		{"a field that an old server drops", old, nil, "web: trafficDistribution: PreferClose", plan.TrafficDistribution},
-		{"a nodePort that an old server puts back", old, list{"web: type: LoadBalancer"}, "web: type: LoadBalancer, allocateLoadBalancerNodePorts: false", plan.Ports},
-		{"a label that a webhook reverts, and not one that it adds", relabels, list{"web"}, "web: labels: {tier: gold}", plan.Key(plan.Labels, "tier")},
+		{"a field that an old server drops", old, nil, "web: trafficDistribution: PreferClose", plan.FieldTrafficDistribution},
+		{"a nodePort that an old server puts back", old, list{"web: type: LoadBalancer"}, "web: type: LoadBalancer, allocateLoadBalancerNodePorts: false", plan.FieldPorts},
+		{"a label that a webhook reverts, and not one that it adds", relabels, list{"web"}, "web: labels: {tier: gold}", plan.FieldKey(plan.FieldLabels, "tier")},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			opts := options()
@@ -230,6 +230,16 @@ func TestTeardown(t *testing.T) {
 	assert.Equal(t, "[failed applied unchanged]", states(result))
 	fixture.Must(apply.Teardown(t.Context(), server, opts))
 	requireStored(t, fixture.Services("orphaned", "stranger"), server.Services())
+}
+
+func TestTeardownAsksForAnotherPassUntilTheServiceIsGone(t *testing.T) {
+	server := serverWith(t, servicetest.Options{}, "a: finalizers: [example.com/lb]")
+	for range 2 {
+		assert.Positive(t, fixture.Must(apply.Teardown(t.Context(), server, options())).RequeueAfter)
+	}
+	require.NoError(t, finalizers("a")(server))
+	assert.Zero(t, fixture.Must(apply.Teardown(t.Context(), server, options())).RequeueAfter)
+	assert.Len(t, server.Writes(), 1)
 }
 
 func TestNilIsAnErrorAndNoPanic(t *testing.T) {

@@ -42,9 +42,9 @@ func diff(live, body *corev1.Service) []Change {
 	} else {
 		live, body = rules.Defaulted(live), rules.Defaulted(body)
 	}
-	changes := slices.Concat(diffKeys(Labels, live.Labels, body.Labels), diffKeys(Annotations, live.Annotations, body.Annotations))
+	changes := slices.Concat(diffKeys(FieldLabels, live.Labels, body.Labels), diffKeys(FieldAnnotations, live.Annotations, body.Annotations))
 	if !slices.EqualFunc(live.OwnerReferences, body.OwnerReferences, sameReference) {
-		changes = append(changes, Change{OwnerReferences, formatReferences(live.OwnerReferences), formatReferences(body.OwnerReferences)})
+		changes = append(changes, Change{FieldOwnerReferences, formatReferences(live.OwnerReferences), formatReferences(body.OwnerReferences)})
 	}
 	from, to := &live.Spec, &body.Spec
 	for f := range rules.SpecFields {
@@ -55,11 +55,11 @@ func diff(live, body *corev1.Service) []Change {
 			return rules.Printable(f.Text(s))
 		}
 		switch {
-		case f.Field == Ports:
+		case f.Field == FieldPorts:
 			changes = append(changes, diffPorts(from.Ports, to.Ports)...)
-		case f.Field == Selector:
-			changes = append(changes, diffKeys(Selector, from.Selector, to.Selector)...)
-		case f.Field == ClusterIPs && len(from.ClusterIPs) < 2 && len(to.ClusterIPs) < 2:
+		case f.Field == FieldSelector:
+			changes = append(changes, diffKeys(FieldSelector, from.Selector, to.Selector)...)
+		case f.Field == FieldClusterIPs && len(from.ClusterIPs) < 2 && len(to.ClusterIPs) < 2:
 			// clusterIP says it all.
 		case !f.Equal(from, to):
 			changes = append(changes, Change{f.Field, text(from), text(to)})
@@ -71,7 +71,7 @@ func diff(live, body *corev1.Service) []Change {
 func diffKeys(f Field, from, to map[string]string) []Change {
 	var changes []Change
 	for _, key := range rules.ChangedKeys(from, to) {
-		changes = append(changes, Change{Key(f, key), rules.PrintableAt(from, key), rules.PrintableAt(to, key)})
+		changes = append(changes, Change{FieldKey(f, key), rules.PrintableAt(from, key), rules.PrintableAt(to, key)})
 	}
 	return changes
 }
@@ -97,7 +97,7 @@ func diffPorts(from, to []corev1.ServicePort) []Change {
 	}
 	var changes []Change
 	for _, change := range portdiff.Diff(spellOut(to), spellOut(from)) {
-		changes = append(changes, Change{Ports, format(change.From), format(change.To)})
+		changes = append(changes, Change{FieldPorts, format(change.From), format(change.To)})
 	}
 	return changes
 }

@@ -57,14 +57,19 @@ func Compute(desired, live []*corev1.Service, opts Options) (Plan, error) {
 
 // Teardown plans the removal of every live Service that has the exact claim, even
 // if the owner is terminating: it is the plan for a finalizer. Options.Prune is
-// implied.
+// implied. It has a wait step for each Service that finalizers hold up.
 func Teardown(live []*corev1.Service, opts Options) (Plan, error) {
 	opts.Prune, opts.Owner.Terminating = true, false
 	p, err := Compute(nil, live, opts)
-	for i := range p.Steps {
-		p.Steps[i].Cleanup = false // One failure is no reason to keep the others.
+	var steps []Step
+	for _, step := range p.Steps {
+		step.Cleanup = false // One failure is no reason to keep the others.
+		steps = append(steps, step)
+		if len(step.Live.Finalizers) > 0 && (step.Action == Delete || step.Live.DeletionTimestamp != nil) {
+			steps = append(steps, step.waiting(rules.FinalizerPoll, "its finalizers have yet to run"))
+		}
 	}
-	return p, err
+	return Plan{Steps: steps}, err
 }
 
 // entry is one Service while its steps are worked out.
@@ -233,8 +238,8 @@ func (p *planner) withoutReferencesOf(desired, live *corev1.Service) *corev1.Ser
 func (m *merger) beyondSharing(merged Merged) []Change {
 	return slices.DeleteFunc(slices.Clone(merged.Changes), func(c Change) bool {
 		f, key, _ := rules.SplitKey(c.Field)
-		addsKey := (f == Labels || f == Annotations) && (c.From == "" || m.isBookkeeping(key))
-		return (f == OwnerReferences || addsKey) && !slices.Contains(merged.Frozen, c.Field)
+		addsKey := (f == FieldLabels || f == FieldAnnotations) && (c.From == "" || m.isBookkeeping(key))
+		return (f == FieldOwnerReferences || addsKey) && !slices.Contains(merged.Frozen, c.Field)
 	})
 }
 

@@ -31,11 +31,11 @@ func (p *planner) evict(holder *entry, values []rules.Allocation) (Step, bool) {
 			// The server copies an omitted nodePort back by the port's name, so only
 			// a port under another name gets a new one.
 			port.Name = fmt.Sprintf("moving-%d-%s", port.NodePort, strings.ToLower(string(rules.Protocol(port.Protocol))))
-			port.NodePort, allowed = 0, scope.manages(Ports, "")
+			port.NodePort, allowed = 0, scope.manages(FieldPorts, "")
 		}
 	}
 	if isWanted(rules.Allocation{NodePort: s.HealthCheckNodePort}) {
-		s.HealthCheckNodePort, step.Action, allowed = 0, Recreate, allowed && scope.manages(HealthCheckNodePort, "")
+		s.HealthCheckNodePort, step.Action, allowed = 0, Recreate, allowed && scope.manages(FieldHealthCheckNodePort, "")
 	}
 	ips := rules.ClusterIPs(s)
 	if i := slices.IndexFunc(ips, func(ip string) bool {
@@ -43,7 +43,7 @@ func (p *planner) evict(holder *entry, values []rules.Allocation) (Step, bool) {
 		return ok && isWanted(rules.Allocation{IP: addr})
 	}); i >= 0 {
 		rules.SetClusterIPs(s, ips[:i])
-		step.Action, allowed = Recreate, allowed && scope.manages(ClusterIP, "")
+		step.Action, allowed = Recreate, allowed && scope.manages(FieldClusterIP, "")
 	}
 
 	if step.Action == Recreate {

@@ -41,7 +41,7 @@ func ExampleMergeInto() {
 	desired := nodePortService("web", corev1.ServicePort{Port: 80})
 	desired.Spec.Selector = map[string]string{"app": "web"}
 
-	err := plan.MergeInto(live, desired, plan.MergeOptions{Scope: plan.Except(plan.Key(plan.Selector, "rollouts-pod-template-hash"))})
+	err := plan.MergeInto(desired, live, plan.MergeOptions{Scope: plan.Except(plan.FieldKey(plan.FieldSelector, "rollouts-pod-template-hash"))})
 	fmt.Println(live.Spec.Selector, live.Spec.Ports[0].NodePort, err)
 	// Output: map[app:web rollouts-pod-template-hash:abc] 30080 <nil>
 }

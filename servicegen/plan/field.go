@@ -6,42 +6,42 @@ import "github.com/svckit/svckit/internal/rules"
 // and translate packages use the same type.
 type Field = rules.Field
 
-// The fields of a Service. [Key] names one key of a map.
+// The fields of a Service. [FieldKey] names one key of a map.
 const (
-	Labels      Field = "metadata.labels"
-	Annotations Field = "metadata.annotations"
+	FieldLabels      Field = "metadata.labels"
+	FieldAnnotations Field = "metadata.annotations"
 
-	Type         Field = "spec.type"
-	Ports        Field = "spec.ports"
-	Selector     Field = "spec.selector"
-	ExternalName Field = "spec.externalName"
+	FieldType         Field = "spec.type"
+	FieldPorts        Field = "spec.ports"
+	FieldSelector     Field = "spec.selector"
+	FieldExternalName Field = "spec.externalName"
 
-	// ClusterIP stands for clusterIPs too in an option.
-	ClusterIP           Field = "spec.clusterIP"
-	ClusterIPs          Field = "spec.clusterIPs"
-	IPFamilies          Field = "spec.ipFamilies"
-	IPFamilyPolicy      Field = "spec.ipFamilyPolicy"
-	HealthCheckNodePort Field = "spec.healthCheckNodePort"
+	// FieldClusterIP stands for clusterIPs too in an option.
+	FieldClusterIP           Field = "spec.clusterIP"
+	FieldClusterIPs          Field = "spec.clusterIPs"
+	FieldIPFamilies          Field = "spec.ipFamilies"
+	FieldIPFamilyPolicy      Field = "spec.ipFamilyPolicy"
+	FieldHealthCheckNodePort Field = "spec.healthCheckNodePort"
 
-	ExternalIPs                   Field = "spec.externalIPs"
-	ExternalTrafficPolicy         Field = "spec.externalTrafficPolicy"
-	InternalTrafficPolicy         Field = "spec.internalTrafficPolicy"
-	TrafficDistribution           Field = "spec.trafficDistribution"
-	PublishNotReadyAddresses      Field = "spec.publishNotReadyAddresses"
-	SessionAffinity               Field = "spec.sessionAffinity"
-	SessionAffinityConfig         Field = "spec.sessionAffinityConfig"
-	LoadBalancerIP                Field = "spec.loadBalancerIP"
-	LoadBalancerClass             Field = "spec.loadBalancerClass"
-	LoadBalancerSourceRanges      Field = "spec.loadBalancerSourceRanges"
-	AllocateLoadBalancerNodePorts Field = "spec.allocateLoadBalancerNodePorts"
+	FieldExternalIPs                   Field = "spec.externalIPs"
+	FieldExternalTrafficPolicy         Field = "spec.externalTrafficPolicy"
+	FieldInternalTrafficPolicy         Field = "spec.internalTrafficPolicy"
+	FieldTrafficDistribution           Field = "spec.trafficDistribution"
+	FieldPublishNotReadyAddresses      Field = "spec.publishNotReadyAddresses"
+	FieldSessionAffinity               Field = "spec.sessionAffinity"
+	FieldSessionAffinityConfig         Field = "spec.sessionAffinityConfig"
+	FieldLoadBalancerIP                Field = "spec.loadBalancerIP"
+	FieldLoadBalancerClass             Field = "spec.loadBalancerClass"
+	FieldLoadBalancerSourceRanges      Field = "spec.loadBalancerSourceRanges"
+	FieldAllocateLoadBalancerNodePorts Field = "spec.allocateLoadBalancerNodePorts"
 )
 
 // Fields that appear in a [Change] but cannot be named in this package's options.
 const (
-	OwnerReferences    Field = "metadata.ownerReferences"
-	LoadBalancerStatus Field = "status.loadBalancer"
+	FieldOwnerReferences    Field = "metadata.ownerReferences"
+	FieldLoadBalancerStatus Field = "status.loadBalancer"
 )
 
-// Key names one key of [Labels], [Annotations] or [Selector], as in
+// FieldKey names one key of [FieldLabels], [FieldAnnotations] or [FieldSelector], as in
 // "metadata.labels[app]".
-func Key(m Field, key string) Field { return rules.KeyOf(m, key) }
+func FieldKey(m Field, key string) Field { return rules.KeyOf(m, key) }

@@ -18,7 +18,7 @@ type MergeOptions struct {
 	Record Record
 	// RecreateOn names fields that need a recreate when they change, besides
 	// those that the server freezes. Cloud providers read some annotations only
-	// once: name them with Key(Annotations, ...).
+	// once: name them with FieldKey(FieldAnnotations, ...).
 	RecreateOn []Field
 	// ReleaseNodePorts lets go of a LoadBalancer's unpinned nodePorts while its
 	// allocateLoadBalancerNodePorts is false. Kubernetes 1.29 cannot do that.
@@ -82,7 +82,7 @@ func Merge(desired, live *corev1.Service, opts MergeOptions) (Merged, error) {
 // it edits live, which may be a stored Service or a blank one with only a name.
 // A change that needs a recreate is a *[BlockedError]. After any error, live is
 // as it was.
-func MergeInto(live, desired *corev1.Service, opts MergeOptions) error {
+func MergeInto(desired, live *corev1.Service, opts MergeOptions) error {
 	if live == nil {
 		return rules.AsError(field.ErrorList{field.Required(field.NewPath("live"), "")})
 	}

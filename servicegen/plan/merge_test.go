@@ -27,10 +27,10 @@ func stored(t testing.TB, desired *corev1.Service) *corev1.Service {
 func TestEveryFieldIsClassified(t *testing.T) {
 	assert.Empty(t, fixture.Unclassified(), "teach internal/rules, portdiff and plan's constants about these")
 	constants := []plan.Field{
-		plan.Type, plan.Ports, plan.Selector, plan.ExternalName, plan.ClusterIP, plan.ClusterIPs, plan.IPFamilies, plan.IPFamilyPolicy,
-		plan.HealthCheckNodePort, plan.ExternalIPs, plan.ExternalTrafficPolicy, plan.InternalTrafficPolicy, plan.TrafficDistribution,
-		plan.PublishNotReadyAddresses, plan.SessionAffinity, plan.SessionAffinityConfig, plan.LoadBalancerIP, plan.LoadBalancerClass,
-		plan.LoadBalancerSourceRanges, plan.AllocateLoadBalancerNodePorts,
+		plan.FieldType, plan.FieldPorts, plan.FieldSelector, plan.FieldExternalName, plan.FieldClusterIP, plan.FieldClusterIPs, plan.FieldIPFamilies, plan.FieldIPFamilyPolicy,
+		plan.FieldHealthCheckNodePort, plan.FieldExternalIPs, plan.FieldExternalTrafficPolicy, plan.FieldInternalTrafficPolicy, plan.FieldTrafficDistribution,
+		plan.FieldPublishNotReadyAddresses, plan.FieldSessionAffinity, plan.FieldSessionAffinityConfig, plan.FieldLoadBalancerIP, plan.FieldLoadBalancerClass,
+		plan.FieldLoadBalancerSourceRanges, plan.FieldAllocateLoadBalancerNodePorts,
 	}
 	for f := range rules.SpecFields {
 		assert.Contains(t, constants, f.Field)
@@ -74,7 +74,7 @@ func TestRecord(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			live := fixture.Web("resourceVersion: '1', " + c.live)
-			require.NoError(t, plan.MergeInto(live, fixture.Web(c.desired), plan.MergeOptions{}))
+			require.NoError(t, plan.MergeInto(fixture.Web(c.desired), live, plan.MergeOptions{}))
 			assert.Equal(t, c.want, live.Annotations[recordKey])
 			assert.Equal(t, c.labels, strings.TrimPrefix(fmt.Sprint(live.Labels), "map[]"))
 			assert.Equal(t, plan.Merged{}, fixture.Must(plan.Merge(fixture.Web(c.desired), live, plan.MergeOptions{})))
@@ -103,7 +103,7 @@ func TestMergeRefuses(t *testing.T) {
 		{name: "annotations with no room for the record, on update", desired: fullAnnotations, live: fixture.Web(""), want: []string{"metadata.annotations"}},
 		{name: "what only a strict server refuses", desired: fixture.Web("externalIPs: [192.0.02.1]"), opts: plan.MergeOptions{ServerVersion: version.MajorMinor(1, 36)}, want: []string{"spec.externalIPs[0]"}},
 		{name: "bad options", desired: fixture.Web(""), want: []string{"Scope[0]", "RecreateOn[0]", "Record"},
-			opts: plan.MergeOptions{Scope: plan.Only("ports"), RecreateOn: []plan.Field{plan.Key(plan.Ports, "a")}, Record: plan.RecordAt("svckit/claim")}},
+			opts: plan.MergeOptions{Scope: plan.Only("ports"), RecreateOn: []plan.Field{plan.FieldKey(plan.FieldPorts, "a")}, Record: plan.RecordAt("svckit/claim")}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			merged, err := plan.Merge(c.desired, c.live, c.opts)
@@ -126,20 +126,20 @@ func TestAStrictServerKeepsAnOldValueInAnUpdateButNotInARecreate(t *testing.T) {
 func TestMergeInto(t *testing.T) {
 	t.Run("a blank Service keeps what the caller put on it", func(t *testing.T) {
 		blank := fixture.Web("labels: {mine: x}, ports: null, selector: null")
-		require.NoError(t, plan.MergeInto(blank, fixture.Web("clusterIP: None, labels: {a: x}"), plan.MergeOptions{}))
+		require.NoError(t, plan.MergeInto(fixture.Web("clusterIP: None, labels: {a: x}"), blank, plan.MergeOptions{}))
 		assert.Equal(t, fixture.Web("clusterIP: None, labels: {mine: x, a: x}, annotations: {svckit/managed: 'v1;labels=a'}"), blank)
 	})
 	t.Run("a blank Service lends its name", func(t *testing.T) {
 		blank := fixture.Web("ports: null")
-		require.NoError(t, plan.MergeInto(blank, fixture.Service("/", ""), plan.MergeOptions{}))
+		require.NoError(t, plan.MergeInto(fixture.Service("/", ""), blank, plan.MergeOptions{}))
 		assert.Equal(t, fixture.Web(""), blank)
 	})
 	t.Run("a needed recreate leaves live as it was", func(t *testing.T) {
 		live := stored(t, fixture.Web(""))
 		before := live.DeepCopy()
 		var blocked *plan.BlockedError
-		require.ErrorAs(t, plan.MergeInto(live, fixture.Web("clusterIP: None"), plan.MergeOptions{}), &blocked)
-		assert.Equal(t, []plan.Field{plan.ClusterIP}, blocked.Fields)
+		require.ErrorAs(t, plan.MergeInto(fixture.Web("clusterIP: None"), live, plan.MergeOptions{}), &blocked)
+		assert.Equal(t, []plan.Field{plan.FieldClusterIP}, blocked.Fields)
 		assert.Equal(t, before, live)
 	})
 	t.Run("nil is an error", func(t *testing.T) {

@@ -107,7 +107,7 @@ func (m *merger) accept(desired, live *corev1.Service) (*corev1.Service, error) 
 	case desired == nil:
 		return nil, rules.AsError(field.ErrorList{field.Required(field.NewPath("desired"), "")})
 	case len(desired.Spec.Ports) > rules.MaxPorts:
-		return nil, rules.AsError(field.ErrorList{field.TooMany(rules.PathOf(nil, Ports), len(desired.Spec.Ports), rules.MaxPorts)})
+		return nil, rules.AsError(field.ErrorList{field.TooMany(rules.PathOf(nil, FieldPorts), len(desired.Spec.Ports), rules.MaxPorts)})
 	}
 	desired = desired.DeepCopy()
 	rules.ClearIdentity(desired)

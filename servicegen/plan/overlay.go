@@ -22,7 +22,7 @@ func (m *merger) overlay(desired, live *corev1.Service) *corev1.Service {
 	// 1 and 3. Owned and optional fields.
 	for f := range rules.SpecFields {
 		switch {
-		case f.Field == Selector:
+		case f.Field == FieldSelector:
 			s.Selector = m.overlaySelector(want.Selector, s.Selector)
 		case f.Class == rules.Allocated || !m.Scope.manages(f.Field, ""):
 		case f.Class == rules.Owned || f.IsSet(want):
@@ -33,8 +33,8 @@ func (m *merger) overlay(desired, live *corev1.Service) *corev1.Service {
 			f.Clear(s)
 		}
 	}
-	body.Labels = m.overlayKeys(Labels, desired.Labels, body.Labels, earlier.labels)
-	body.Annotations = m.overlayKeys(Annotations, desired.Annotations, body.Annotations, earlier.annotations)
+	body.Labels = m.overlayKeys(FieldLabels, desired.Labels, body.Labels, earlier.labels)
+	body.Annotations = m.overlayKeys(FieldAnnotations, desired.Annotations, body.Annotations, earlier.annotations)
 
 	// 2. Allocations.
 	m.keepAddresses(s, want, &live.Spec)
@@ -69,12 +69,12 @@ func (m *merger) overlayKeys(f Field, desired, entries map[string]string, earlie
 
 // overlaySelector edits and returns selector.
 func (m *merger) overlaySelector(desired, selector map[string]string) map[string]string {
-	if len(desired) == 0 && m.Scope.manages(Selector, "") {
+	if len(desired) == 0 && m.Scope.manages(FieldSelector, "") {
 		return nil // Keys left to someone else would, on their own, select strangers.
 	}
-	maps.DeleteFunc(selector, func(key, _ string) bool { return m.Scope.manages(Selector, key) })
+	maps.DeleteFunc(selector, func(key, _ string) bool { return m.Scope.manages(FieldSelector, key) })
 	for key, value := range desired {
-		if m.Scope.manages(Selector, key) {
+		if m.Scope.manages(FieldSelector, key) {
 			selector = rules.Put(selector, key, value)
 		}
 	}
@@ -86,10 +86,10 @@ func (m *merger) overlaySelector(desired, selector map[string]string) map[string
 // reads a shorter one as a request to shrink.
 func (m *merger) keepAddresses(s, want, live *rules.Spec) {
 	var pins rules.Spec
-	if m.Scope.manages(IPFamilies, "") {
+	if m.Scope.manages(FieldIPFamilies, "") {
 		pins.IPFamilies = want.IPFamilies
 	}
-	if m.Scope.manages(ClusterIP, "") {
+	if m.Scope.manages(FieldClusterIP, "") {
 		pins.ClusterIP, pins.ClusterIPs = want.ClusterIP, want.ClusterIPs
 	} else if rules.IsHeadless(live) {
 		pins.ClusterIP = live.ClusterIP
@@ -98,7 +98,7 @@ func (m *merger) keepAddresses(s, want, live *rules.Spec) {
 
 	families := rules.Families(&pins)
 	tooNarrow := len(families) > 1 && rules.FamilyPolicy(s) == corev1.IPFamilyPolicySingleStack
-	if want.IPFamilyPolicy == nil && m.Scope.manages(IPFamilyPolicy, "") && (tooNarrow || rules.OutgrowsFamilyPolicy(s, live)) {
+	if want.IPFamilyPolicy == nil && m.Scope.manages(FieldIPFamilyPolicy, "") && (tooNarrow || rules.OutgrowsFamilyPolicy(s, live)) {
 		s.IPFamilyPolicy = nil
 	}
 	if s.IPFamilyPolicy == nil && live.IPFamilyPolicy != nil {
@@ -144,11 +144,11 @@ func addressOf(s *rules.Spec, family corev1.IPFamily) string {
 
 // keepNodePorts edits s, which has want's ports, to hold live's node ports.
 func (m *merger) keepNodePorts(s, want, live *rules.Spec) {
-	pinsHealthCheck := want.HealthCheckNodePort != 0 && m.Scope.manages(HealthCheckNodePort, "")
+	pinsHealthCheck := want.HealthCheckNodePort != 0 && m.Scope.manages(FieldHealthCheckNodePort, "")
 	if pinsHealthCheck {
 		s.HealthCheckNodePort = want.HealthCheckNodePort
 	}
-	if m.Scope.manages(Ports, "") {
+	if m.Scope.manages(FieldPorts, "") {
 		// A nodePort on an ExternalName Service was never reserved.
 		if rules.HasNodePorts(live) && !m.releasesNodePorts(s) {
 			s.Ports = portdiff.Merge(s.Ports, live.Ports)

@@ -136,8 +136,8 @@ func (m *merger) recordOf(desired *corev1.Service, before record) record {
 		}
 	}
 	return record{
-		annotations: keys(Annotations, desired.Annotations, before.annotations),
-		labels:      keys(Labels, desired.Labels, before.labels),
+		annotations: keys(FieldAnnotations, desired.Annotations, before.annotations),
+		labels:      keys(FieldLabels, desired.Labels, before.labels),
 		spec:        listOf(fields),
 	}
 }

@@ -27,7 +27,7 @@ const (
 func Only(fields ...Field) Scope { return Scope{onlyScope, slices.Clone(fields)} }
 
 // Except leaves the named fields to someone else, such as the selector key that
-// a rollout controller sets: Except(Key(Selector, "rollouts-pod-template-hash")).
+// a rollout controller sets: Except(FieldKey(FieldSelector, "rollouts-pod-template-hash")).
 func Except(fields ...Field) Scope { return Scope{exceptScope, slices.Clone(fields)} }
 
 // Everything treats every label, annotation and spec field as ours, so that what

@@ -76,7 +76,7 @@ func (m *merger) specSettled(want, live *rules.Spec, listed nameList) bool {
 		case !f.IsSet(want):
 		case !f.Applies(want):
 			return false
-		case f.Field == ClusterIPs || f.Field == IPFamilies:
+		case f.Field == FieldClusterIPs || f.Field == FieldIPFamilies:
 			// allocationsSettled has compared these, which may be partial.
 		case !f.Equal(want, live):
 			return false
@@ -91,9 +91,9 @@ func (m *merger) specSettled(want, live *rules.Spec, listed nameList) bool {
 
 func ownedSettled(f *rules.SpecField, want, live *rules.Spec) bool {
 	switch f.Field {
-	case Type:
+	case FieldType:
 		return rules.Type(want) == rules.Type(live)
-	case Ports:
+	case FieldPorts:
 		return portdiff.Equal(want.Ports, live.Ports)
 	}
 	return f.Equal(want, live)

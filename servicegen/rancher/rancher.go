@@ -35,10 +35,14 @@ const (
 
 // The reasons for which Rancher skips a workload, besides servicegen's.
 const (
-	SkipKind       servicegen.SkipReason = "Rancher makes no Services for its kind"
-	SkipControlled servicegen.SkipReason = "it has a controller"
-	SkipNoCreator  servicegen.SkipReason = "it lacks the annotation " + creatorAnnotation
-	SkipName       servicegen.SkipReason = "its name is not a DNS subdomain"
+	// SkipKind is for a Pod or a custom resource.
+	SkipKind servicegen.SkipReason = "UnsupportedKind"
+	// SkipControlled is for a workload with any controller.
+	SkipControlled servicegen.SkipReason = "Controlled"
+	// SkipNoCreator is for one without the annotation field.cattle.io/creatorId.
+	SkipNoCreator servicegen.SkipReason = "NoCreator"
+	// SkipName is for one whose name is not a DNS subdomain.
+	SkipName servicegen.SkipReason = "InvalidName"
 )
 
 // Options adjust [Generate].

@@ -33,7 +33,7 @@ func SyncKubernetes(host, virtual *corev1.Service) (plan.Plan, error) {
 			Ports: slices.DeleteFunc(from.Ports, func(port corev1.ServicePort) bool { return port.Name == "kubelet" }),
 		},
 	}
-	scope := plan.Only(plan.ClusterIP, plan.IPFamilies, plan.IPFamilyPolicy, plan.Ports)
+	scope := plan.Only(plan.FieldClusterIP, plan.FieldIPFamilies, plan.FieldIPFamilyPolicy, plan.FieldPorts)
 	if slices.Equal(rules.ClusterIPs(from), rules.ClusterIPs(&virtual.Spec)) && portdiff.Equal(desired.Spec.Ports, virtual.Spec.Ports) {
 		scope = plan.Only() // The virtual API server has its own idea of the family policy.
 	}

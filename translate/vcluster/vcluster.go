@@ -64,7 +64,7 @@ func New(config Config) (*Scheme, error) {
 func (s *Scheme) Options() translate.Options {
 	return translate.Options{
 		Scheme:         s,
-		Directions:     map[plan.Field]translate.Direction{plan.ClusterIP: translate.ToSource, translate.NodePorts: translate.BothWays},
+		Directions:     map[plan.Field]translate.Direction{plan.FieldClusterIP: translate.ToSource, translate.FieldNodePorts: translate.BothWays},
 		RecreateSource: plan.RecreateAlways,
 		RecreateTarget: plan.RecreateAlways,
 		Grace:          2 * time.Minute,

@@ -36,7 +36,7 @@ func desiredServices(w servicegen.Workload, server *version.Version) ([]*corev1.
 	for i, svc := range services {
 		services[i], err = servicegen.ApplyOverride(svc, servicegen.Override{Patch: []byte(w.Annotations[PatchAnnotation])}, servicegen.OverrideOptions{
 			// Whoever may edit a workload should not get at others' traffic through us.
-			Reject: []servicegen.Field{plan.Selector, plan.ExternalIPs, plan.ExternalName},
+			Reject: []servicegen.Field{plan.FieldSelector, plan.FieldExternalIPs, plan.FieldExternalName},
 			Path:   annotations.Key(PatchAnnotation), ServerVersion: server,
 		})
 		if err != nil {

@@ -57,7 +57,7 @@ func TestReconcile(t *testing.T) {
 			request := ctrl.Request{NamespacedName: client.ObjectKeyFromObject(d)}
 			_, err := r.Reconcile(t.Context(), request)
 			require.NoError(t, err)
-			require.Contains(t, <-recorder.Events, "create shop/web")
+			require.Contains(t, <-recorder.Events, "Created Service shop/web")
 
 			d.Annotations = map[string]string{controller.ExposeAnnotation: c.expose, controller.PatchAnnotation: c.patch}
 			require.NoError(t, r.Client.Update(t.Context(), d))
