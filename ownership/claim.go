@@ -144,8 +144,8 @@ func (c *Claim) stampReference(svc *corev1.Service) {
 }
 
 func (c *Claim) stampMarker(svc *corev1.Service) {
-	ours := marker{owner: c.owner, set: c.policy.Marker.set, service: rules.Key(svc)}
-	if c.usesOurMarker() && !c.shares() && c.hasOnly(svc, &ours) {
+	ours := c.markerFor(svc)
+	if c.hasOnly(svc, &ours) {
 		return
 	}
 	var remaining []string
@@ -174,20 +174,24 @@ func (c *Claim) stampMarker(svc *corev1.Service) {
 	}
 }
 
-// hasOnly reports whether svc has the marker already, and no other.
+func (c *Claim) markerFor(svc *corev1.Service) marker {
+	return marker{owner: c.owner, set: c.policy.Marker.set, service: rules.Key(svc)}
+}
+
+// hasOnly reports whether svc has our marker already, and no other.
 func (c *Claim) hasOnly(svc *corev1.Service, m *marker) bool {
-	for _, entries := range [...]map[string]string{svc.Labels, svc.Annotations} {
-		count := 0
-		for key := range entries {
-			if _, isMarker := markerSuffix(key); isMarker {
-				count++
-			}
-		}
-		if count != 1 {
-			return false
+	return c.usesOurMarker() && !c.shares() && countMarkers(svc.Labels) == 1 && countMarkers(svc.Annotations) == 1 &&
+		svc.Labels[labelKey] == c.id && m.isWrittenAs(svc.Annotations[annotationKey])
+}
+
+func countMarkers(entries map[string]string) int {
+	count := 0
+	for key := range entries {
+		if _, isMarker := markerSuffix(key); isMarker {
+			count++
 		}
 	}
-	return svc.Labels[labelKey] == c.id && m.isWrittenAs(svc.Annotations[annotationKey])
+	return count
 }
 
 // Release returns a copy of svc without this owner's reference, marker and

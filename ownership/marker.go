@@ -71,10 +71,10 @@ func parseMarker(text string) (marker, bool) {
 	var m marker
 	_, rest, _ := strings.Cut(text, ";")
 	for _, part := range m.parts() {
-		entry, after, _ := strings.Cut(rest, ";")
-		if name, value, _ := strings.Cut(entry, "="); name == part.name {
+		if entry, ok := strings.CutPrefix(rest, part.name); ok && strings.HasPrefix(entry, "=") {
+			var value string
+			value, rest, _ = strings.Cut(entry[1:], ";")
 			*part.value, _ = url.QueryUnescape(value) // A bad escape fails the check below.
-			rest = after
 		}
 	}
 	return m, m.owner.GVK.Kind != "" && m.owner.Name != "" && m.isWrittenAs(text)

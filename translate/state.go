@@ -131,7 +131,7 @@ func ParseState(text string) (State, error) {
 // state by a hash that includes the target's UID, which a tenant cannot know, and
 // lapses as soon as that state is replaced.
 func receiptFor(target *corev1.Service) uint64 {
-	return names.Sum(string(target.UID), target.Annotations[stateAnnotation])
+	return names.Sum(names.Hash(32, string(target.UID), target.Annotations[stateAnnotation]))
 }
 
 // openReceipt returns the entries of the source's receipt, unless it has lapsed.

@@ -4,7 +4,6 @@ package names
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
 	"encoding/hex"
 	"strconv"
 	"strings"
@@ -20,23 +19,30 @@ const (
 // Hash returns the first n hex digits, at most 64, of the SHA-256 of the parts.
 // Each part is preceded by its length, so no two lists share an encoding.
 func Hash(n int, parts ...string) string {
-	digest := sum(parts)
-	return hex.EncodeToString(digest[:])[:n]
-}
-
-// Sum returns the first 16 digits of [Hash] as a number.
-func Sum(parts ...string) uint64 {
-	digest := sum(parts)
-	return binary.BigEndian.Uint64(digest[:])
-}
-
-func sum(parts []string) [sha256.Size]byte {
 	encoded := make([]byte, 0, 256)
 	for _, part := range parts {
 		encoded = strconv.AppendInt(encoded, int64(len(part)), 10)
 		encoded = append(append(encoded, ':'), part...)
 	}
-	return sha256.Sum256(encoded)
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:(n+1)/2])[:n]
+}
+
+// Sum is a quick digest, for noticing a change. It is no defence against a chosen
+// collision. It is FNV-1a over the parts, each followed by its length, and then
+// mixed as in SplitMix64 so that sums can be added up.
+func Sum(parts ...string) uint64 {
+	const offset, prime = 0xcbf29ce484222325, 0x100000001b3
+	sum := uint64(offset)
+	for _, part := range parts {
+		for i := range len(part) {
+			sum = (sum ^ uint64(part[i])) * prime
+		}
+		sum = (sum ^ uint64(len(part))) * prime
+	}
+	sum = (sum ^ sum>>30) * 0xbf58476d1ce4e5b9
+	sum = (sum ^ sum>>27) * 0x94d049bb133111eb
+	return sum ^ sum>>31
 }
 
 // Fit returns name if every supported server takes it for a Service, and its

@@ -1,6 +1,7 @@
 package names_test
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -16,7 +17,17 @@ func TestHashKeepsPartsApart(t *testing.T) {
 	for _, parts := range [][]string{{}, {""}, {"", ""}, {"ab"}, {"a", "b"}, {"ab", ""}, {"1:a1:b"}, {"cart", "eu-prod"}, {"cart-eu", "prod"}} {
 		hash := names.Hash(16, parts...)
 		assert.NotContains(t, seen, hash, "%q", parts)
-		seen[hash] = parts
+		assert.NotContains(t, seen, fmt.Sprint(names.Sum(parts...)), "%q", parts)
+		seen[hash], seen[fmt.Sprint(names.Sum(parts...))] = parts, parts
+	}
+}
+
+func TestSumsOfPairsNoticeASwap(t *testing.T) {
+	for a := range 100 {
+		for b := range a {
+			x, y := fmt.Sprint(a), fmt.Sprint(b)
+			require.NotEqual(t, names.Sum("k1", x)+names.Sum("k2", y), names.Sum("k1", y)+names.Sum("k2", x))
+		}
 	}
 }
 

@@ -112,7 +112,7 @@ func DropUnshareableNodePorts(ports, pinned []corev1.ServicePort) []PortID {
 
 // OwnName returns a name for a port that depends on no other port.
 func OwnName(p *corev1.ServicePort) string {
-	name := "port-" + strconv.Itoa(int(p.Port))
+	name := string(strconv.AppendInt(append(make([]byte, 0, 16), "port-"...), int64(p.Port), 10))
 	if protocol := Protocol(p.Protocol); protocol != corev1.ProtocolTCP {
 		return name + "-" + strings.ToLower(string(protocol))
 	}

@@ -38,27 +38,24 @@ func labelValueProblems(value string) []string {
 
 func labelKeyProblems(key string) []string {
 	prefix, name, hasPrefix := strings.Cut(key, "/")
-	plain := isPlain(prefix, "-_.")
-	if hasPrefix {
-		plain = plain && isPlain(name, "-_.")
-		for part := range strings.SplitSeq(prefix, ".") {
-			plain = plain && isPlain(part, "-")
-		}
-	}
-	if plain {
+	if !hasPrefix && isPlain(key, "-_.") || hasPrefix && isPlain(name, "-_.") && isPlain(prefix, "-.") {
 		return nil
 	}
 	return validation.IsQualifiedName(key)
 }
 
-// isPlain reports whether text is 1 to 63 lower-case letters and digits, with the
-// given punctuation allowed inside.
+// isPlain reports whether text is up to 63 characters: words of lower-case letters
+// and digits, each pair joined by one of the given punctuation marks.
 func isPlain(text, punctuation string) bool {
+	inWord := false
 	for i := range len(text) {
-		c, isInside := text[i], i > 0 && i < len(text)-1
-		if (c < 'a' || c > 'z') && (c < '0' || c > '9') && (!isInside || strings.IndexByte(punctuation, c) < 0) {
+		if c := text[i]; 'a' <= c && c <= 'z' || '0' <= c && c <= '9' {
+			inWord = true
+		} else if inWord && strings.IndexByte(punctuation, c) >= 0 {
+			inWord = false
+		} else {
 			return false
 		}
 	}
-	return text != "" && len(text) <= validation.DNS1123LabelMaxLength
+	return inWord && len(text) <= validation.DNS1123LabelMaxLength
 }

@@ -39,7 +39,9 @@ func (v Server) validatePorts(s *Spec, path *field.Path) field.ErrorList {
 		case HasNodePorts(s):
 			errs = append(errs, ChildInvalid(at, "nodePort", port.NodePort, validation.IsValidPortNum(int(port.NodePort)))...)
 		}
-		names[port.Name], ids[IDOf(port)], nodePorts[NodePortID(port)] = true, true, true
+		if names[port.Name], ids[IDOf(port)] = true, true; port.NodePort != 0 {
+			nodePorts[NodePortID(port)] = true
+		}
 	}
 	return errs
 }
