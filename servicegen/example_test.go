@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/servicegen"
@@ -34,6 +35,40 @@ func ExampleFromObject() {
 	}
 	fmt.Println(w.Owner, "gets", services[0].Name, services[0].Spec.Selector, services[0].Spec.Ports[0].Name)
 	// Output: Deployment.apps shop/web gets web map[app:web] port-8080
+}
+
+func ExampleFromKind() {
+	type Rollout struct {
+		metav1.ObjectMeta `json:"metadata"`
+		Spec              appsv1.DeploymentSpec `json:"spec"`
+	}
+	rollout := &Rollout{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"}}
+	rollout.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}}
+
+	w, err := servicegen.FromKind(rollout, schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Rollout"})
+	fmt.Println(w.Owner, w.Selector.MatchLabels, err)
+	// Output: Rollout.example.com shop/web map[app:web] <nil>
+}
+
+func ExampleDefaultTemplate() {
+	db := servicegen.Workload{
+		Name:        "db",
+		Selector:    &metav1.LabelSelector{MatchLabels: map[string]string{"app": "db"}},
+		StatefulSet: &servicegen.StatefulSet{ServiceName: "db-peers"},
+	}
+	services, err := servicegen.Generate(db, servicegen.Options{Services: []servicegen.Template{
+		servicegen.DefaultTemplate(db),
+		{Ports: []servicegen.Ports{servicegen.PortNumbers(corev1.ProtocolTCP, 5432)}},
+	}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, svc := range services {
+		fmt.Printf("%s %q %d\n", svc.Name, svc.Spec.ClusterIP, len(svc.Spec.Ports))
+	}
+	// Output:
+	// db-peers "None" 0
+	// db "" 1
 }
 
 // A database with a Service for each role, one for its peers and one for each pod.

@@ -130,3 +130,23 @@ func ExampleSourceRanges() {
 	fmt.Println(translate.SourceRanges(svc, "example.com/ranges"))
 	// Output: [192.0.2.0/24 2001:db8::/32] <nil>
 }
+
+func ExampleTableScheme() {
+	scheme, err := translate.TableScheme("red", map[string]string{"shop": "edge"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(scheme.Target(types.NamespacedName{Namespace: "shop", Name: "web"}))
+	// Output: edge/web <nil>
+}
+
+func ExampleFuncScheme() {
+	scheme, err := translate.FuncScheme("red", func(source types.NamespacedName) (types.NamespacedName, error) {
+		return types.NamespacedName{Namespace: source.Namespace, Name: source.Name + "-mirror"}, nil
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(scheme.Target(types.NamespacedName{Namespace: "shop", Name: "web"}))
+	// Output: shop/web-mirror <nil>
+}

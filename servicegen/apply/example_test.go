@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/svckit/svckit/ownership"
 	"github.com/svckit/svckit/servicegen/apply"
@@ -113,4 +114,47 @@ func ExampleMergePatch() {
 	patch, err := apply.MergePatch(live, merged)
 	fmt.Println(string(patch), err)
 	// Output: {"metadata":{"labels":{"tier":null},"resourceVersion":"7"}} <nil>
+}
+
+// typedClient stands in for client-go's, which this module does not import.
+type typedClient struct{ apply.TypedClient }
+
+func (typedClient) Get(context.Context, string, metav1.GetOptions) (*corev1.Service, error) {
+	live := service("web", 81)
+	live.ResourceVersion, live.Spec.Type = "7", corev1.ServiceTypeClusterIP
+	return live, nil
+}
+
+func (typedClient) Update(_ context.Context, svc *corev1.Service, _ metav1.UpdateOptions) (*corev1.Service, error) {
+	fmt.Println("PUT port", svc.Spec.Ports[0].Port, "at version", svc.ResourceVersion)
+	return svc, nil
+}
+
+func (typedClient) Patch(_ context.Context, _ string, kind types.PatchType, _ []byte, _ metav1.PatchOptions, _ ...string) (*corev1.Service, error) {
+	fmt.Println("PATCH", kind)
+	return service("web", 80), nil
+}
+
+func ExampleClientGo() {
+	// In a controller, this is clientset.CoreV1().Services.
+	services := func(string) typedClient { return typedClient{} }
+	for _, client := range []apply.Client{apply.ClientGo(services), apply.ClientGoPatch(services)} {
+		if _, err := apply.Reconcile(context.Background(), client, []*corev1.Service{service("web", 80)}, plan.Options{}); err != nil {
+			log.Fatal(err)
+		}
+	}
+	// Output:
+	// PUT port 80 at version 7
+	// PATCH application/merge-patch+json
+}
+
+func ExamplePlan() {
+	p, err := apply.Plan(context.Background(), servicetest.NewServer(servicetest.Options{}), []*corev1.Service{service("web", 80)}, plan.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Print(p)
+	// Output:
+	// create shop/web: does not exist
+	//     + spec.ports: 80/TCP
 }

@@ -306,3 +306,13 @@ func ExamplePublicEndpoints() {
 	fmt.Println(rancher.PublicEndpoints(svc, ""))
 	// Output: [{"port":30080,"protocol":"TCP","serviceName":"shop:web-nodeport","allNodes":true}] true
 }
+
+func ExampleParsePorts() {
+	containers, err := rancher.ParsePorts(`[[{"kind":"NodePort","containerPort":8080,"sourcePort":30080}]]`)
+	if err != nil {
+		log.Fatal(err)
+	}
+	port := containers[0][0]
+	fmt.Println(port.Kind, port.ContainerPort, *port.SourcePort)
+	// Output: NodePort 8080 30080
+}
