@@ -9,8 +9,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
+	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
@@ -60,11 +60,17 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
+// maxAge is when a control plane is replaced, between tests. A server that was over
+// three minutes old has kept a deleted Service's node port allocated, most likely
+// because its periodic repair of allocations raced with the delete.
+const maxAge = time.Minute
+
 type cluster struct {
 	ranges, nodePorts string
 	collects          bool
 
-	once      sync.Once
+	started   time.Time
+	users     int
 	err       error
 	env       *envtest.Environment
 	collector *exec.Cmd
@@ -78,9 +84,16 @@ type cluster struct {
 // use returns the running cluster, which is emptied of Services after the test.
 func (c *cluster) use(t testing.TB) *cluster {
 	t.Helper()
-	c.once.Do(func() { c.err = c.start() })
+	if c.users == 0 && c.err == nil && time.Since(c.started) > maxAge {
+		require.NoError(t, c.stop())
+		c.err, c.started = c.start(), time.Now()
+	}
 	require.NoError(t, c.err, "start the control plane")
-	t.Cleanup(func() { require.NoError(t, c.clear()) })
+	c.users++
+	t.Cleanup(func() {
+		c.users--
+		require.NoError(t, c.clear())
+	})
 	return c
 }
 
@@ -140,6 +153,7 @@ func (c *cluster) stop() error {
 			return err
 		}
 		_ = c.collector.Wait() // It reports the kill.
+		c.collector = nil
 	}
 	if c.env == nil {
 		return nil
