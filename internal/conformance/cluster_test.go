@@ -60,9 +60,9 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-// maxAge is when a control plane is replaced, between tests. A server that was over
-// three minutes old has kept a deleted Service's node port allocated, most likely
-// because its periodic repair of allocations raced with the delete.
+// maxAge is when a control plane is replaced, between tests. On an overloaded machine
+// the server can keep a freed node port allocated, which fails every later test
+// that pins it. So run this module on a machine that is otherwise idle.
 const maxAge = time.Minute
 
 type cluster struct {

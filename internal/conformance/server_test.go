@@ -105,6 +105,9 @@ func TestRulesThatDifferByVersion(t *testing.T) {
 			outcome := reconcile(t, client, desired, opts).Outcomes[0]
 			require.Equal(t, map[bool]apply.State{true: apply.Applied, false: apply.NotKept}[c.kept], outcome.State, "without the version: %s", outcome)
 			opts.Merge.ServerVersion = dualStack.version
+			for _, change := range reconcile(t, client, desired, opts).Outcomes[0].Step.Changes {
+				require.Equal(t, plan.FieldKey(plan.FieldAnnotations, "svckit/managed"), change.Field, "only the record may need to forget the field")
+			}
 			requireQuiet(t, client, desired, opts)
 		})
 	}
