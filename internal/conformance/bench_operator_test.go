@@ -22,7 +22,7 @@ import (
 // The API server counts the writes. It needs Linux, for the peak memory.
 func BenchmarkOperator(b *testing.B) {
 	const workloads = 2000
-	c, program := dualStack.use(b), build(b, "../../examples/operator", ".")
+	c, program := cached.use(b), build(b, "../../examples/operator", ".")
 	kubeconfig := filepath.Join(b.TempDir(), "kubeconfig")
 	require.NoError(b, os.WriteFile(kubeconfig, c.env.KubeConfig, 0o600))
 	for i := range workloads {

@@ -9,8 +9,8 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
-	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
@@ -39,6 +39,9 @@ var (
 	otherRanges = &cluster{ranges: "10.112.0.0/16,fd00:10:112::/112", nodePorts: "20000-22767"}
 	// collected is single-stack and runs the garbage collector.
 	collected = &cluster{ranges: "10.96.0.0/16", collects: true}
+	// cached keeps the server's watch cache of Services, as production does. A test
+	// on it must not pin a node port: see loseRaces.
+	cached = &cluster{ranges: "10.96.0.0/16", cachesServices: true}
 )
 
 func TestMain(m *testing.M) {
@@ -51,7 +54,7 @@ func TestMain(m *testing.M) {
 		}
 	}
 	code := m.Run()
-	for _, c := range []*cluster{dualStack, otherRanges, collected} {
+	for _, c := range []*cluster{dualStack, otherRanges, collected, cached} {
 		if err := c.stop(); err != nil {
 			fmt.Fprintln(os.Stderr, "stop the control plane:", err)
 			code = 1
@@ -60,17 +63,12 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-// maxAge is when a control plane is replaced, between tests. On an overloaded machine
-// the server can keep a freed node port allocated, which fails every later test
-// that pins it. So run this module on a machine that is otherwise idle.
-const maxAge = time.Minute
-
 type cluster struct {
 	ranges, nodePorts string
 	collects          bool
+	cachesServices    bool
 
-	started   time.Time
-	users     int
+	once      sync.Once
 	err       error
 	env       *envtest.Environment
 	collector *exec.Cmd
@@ -84,16 +82,9 @@ type cluster struct {
 // use returns the running cluster, which is emptied of Services after the test.
 func (c *cluster) use(t testing.TB) *cluster {
 	t.Helper()
-	if c.users == 0 && c.err == nil && time.Since(c.started) > maxAge {
-		require.NoError(t, c.stop())
-		c.err, c.started = c.start(), time.Now()
-	}
+	c.once.Do(func() { c.err = c.start() })
 	require.NoError(t, c.err, "start the control plane")
-	c.users++
-	t.Cleanup(func() {
-		c.users--
-		require.NoError(t, c.clear())
-	})
+	t.Cleanup(func() { require.NoError(t, c.clear()) })
 	return c
 }
 
@@ -110,6 +101,9 @@ func (c *cluster) start() error {
 		Set("enable-admission-plugins", "OwnerReferencesPermissionEnforcement")
 	if c.nodePorts != "" {
 		env.ControlPlane.GetAPIServer().Configure().Set("service-node-port-range", c.nodePorts)
+	}
+	if !c.cachesServices {
+		env.ControlPlane.GetAPIServer().Configure().Set("watch-cache-sizes", "services#0")
 	}
 	config, err := env.Start()
 	if err != nil {
@@ -153,7 +147,6 @@ func (c *cluster) stop() error {
 			return err
 		}
 		_ = c.collector.Wait() // It reports the kill.
-		c.collector = nil
 	}
 	if c.env == nil {
 		return nil

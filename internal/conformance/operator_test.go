@@ -70,7 +70,7 @@ func stepsCounted(action string) (total float64) {
 }
 
 func TestOperator(t *testing.T) {
-	c := dualStack.use(t)
+	c := cached.use(t)
 	services, web := c.services(), fixture.Key("web")
 	config, writes := countingWrites(c.asOperator(t))
 	stop := startOperator(t, config)
