@@ -193,12 +193,12 @@ func (o *OverrideOptions) dropOutdated(result, svc *corev1.Service) {
 	if isLocked, _ := o.locks(rules.ClusterIP, ""); !isLocked && rules.IsHeadless(was) && rules.IsHeadless(s) && rules.HasNodePorts(s) {
 		rules.SetClusterIPs(s, nil)
 	}
-	for f := range rules.SpecFields {
-		if f.Applies(was) && !f.Applies(s) && f.Equal(s, was) {
-			f.Clear(s)
-		}
+	rules.DropLeftovers(s, was)
+
+	// The server would not clear these by itself.
+	if !rules.IsLoadBalancer(s) && slices.Equal(s.LoadBalancerSourceRanges, was.LoadBalancerSourceRanges) {
+		s.LoadBalancerSourceRanges = nil
 	}
-	rules.DropLeftoverNodePorts(s, was)
 	if rules.IsExternalName(was) && !rules.IsExternalName(s) && s.ExternalName == was.ExternalName {
 		s.ExternalName = ""
 	}

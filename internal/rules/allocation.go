@@ -72,9 +72,9 @@ func NodePorts(s *Spec) map[int32]bool {
 	return numbers
 }
 
-// DropLeftoverNodePorts edits s to lose its nodePorts if its type stopped having
+// dropLeftoverNodePorts edits s to lose its nodePorts if its type stopped having
 // any and they are all left over from old.
-func DropLeftoverNodePorts(s, old *Spec) {
+func dropLeftoverNodePorts(s, old *Spec) {
 	if !HasNodePorts(old) || HasNodePorts(s) {
 		return
 	}

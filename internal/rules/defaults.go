@@ -116,3 +116,14 @@ func withoutRepeats(refs []metav1.OwnerReference) []metav1.OwnerReference {
 	}
 	return kept
 }
+
+// DropLeftovers edits s as the server edits an update of old: it clears what stopped
+// applying, but only where s repeats old's value. Source ranges are never cleared.
+func DropLeftovers(s, old *Spec) {
+	for f := range SpecFields {
+		if f.Applies(old) && !f.Applies(s) && f.Equal(s, old) && f.Field != SourceRangeList {
+			f.Clear(s)
+		}
+	}
+	dropLeftoverNodePorts(s, old)
+}

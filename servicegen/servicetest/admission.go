@@ -64,7 +64,7 @@ func (s *store) prepareUpdate(svc, old *corev1.Service) (*corev1.Service, error)
 		spec.ClusterIPs = nil
 	}
 	s.inheritAllocations(spec, was)
-	dropLeftovers(spec, was)
+	rules.DropLeftovers(spec, was)
 	errs := inheritFamilies(spec, was)
 	errs = append(errs, s.server.ValidateUpdate(svc, old, nil)...)
 	for _, f := range rules.Frozen(spec, was) {
@@ -114,17 +114,6 @@ func (s *store) inheritAllocations(spec, was *rules.Spec) {
 	for i := range spec.Ports {
 		spec.Ports[i].NodePort = cmp.Or(spec.Ports[i].NodePort, byName[spec.Ports[i].Name])
 	}
-}
-
-// dropLeftovers clears what stopped applying, but only where the request repeats
-// the live value. Source ranges are never cleared.
-func dropLeftovers(spec, was *rules.Spec) {
-	for f := range rules.SpecFields {
-		if f.Applies(was) && !f.Applies(spec) && f.Equal(spec, was) && f.Field != rules.SourceRangeList {
-			f.Clear(spec)
-		}
-	}
-	rules.DropLeftoverNodePorts(spec, was)
 }
 
 // inheritFamilies applies live's family policy, and shrinks the lists if asked to.
