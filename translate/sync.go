@@ -173,7 +173,11 @@ func (s *syncer) syncWithoutSource() error {
 	case neverAgreed && s.Grace > 0 && graceLeft > 0:
 		s.wait(Target, min(graceLeft, s.Grace, rules.FinalizerPoll), "the target may have been made before its source")
 	case neverAgreed && s.Import:
-		return s.createSource()
+		body, err := s.copyFor(Source, s.Key, s.Target)
+		if err != nil {
+			return err
+		}
+		s.createSource(body, "imports the target", State{})
 	default:
 		s.add(Target, plan.Step{Action: plan.Delete, Reason: "its source is gone"})
 	}
@@ -232,7 +236,7 @@ func (s *syncer) importTarget() error {
 	}
 	marked, err := s.targetSaving(body)
 	if err == nil {
-		_, err = plan.Merge(body, nil, s.mergeOptions(Source))
+		_, err = plan.Merge(body, nil, s.mergeOptions(Source)) // No mark for a source that cannot follow.
 	}
 	if err != nil {
 		s.refuse(Source, err)
@@ -240,7 +244,8 @@ func (s *syncer) importTarget() error {
 	}
 	s.mark(marked, body)
 	s.add(Target, withBookkeeping(plan.Step{Action: plan.Update, Reason: "marks it for import", Service: marked}, s.Target))
-	return s.createSource()
+	s.createSource(body, "imports the target", State{})
+	return nil
 }
 
 // targetSaving returns the target with the body of a source that is about to be created.
@@ -254,12 +259,10 @@ func (s *syncer) targetSaving(source *corev1.Service) (*corev1.Service, error) {
 	return target, validateSize(target)
 }
 
-func (s *syncer) createSource() error {
-	body, err := s.copyFor(Source, s.Key, s.Target)
-	if err == nil && s.create(Source, body, "imports the target", State{}) {
+func (s *syncer) createSource(body *corev1.Service, reason string, then State) {
+	if s.create(Source, body, reason, then) {
 		s.wait(Target, rules.NextPass, "the agreed state follows in the next pass")
 	}
-	return err
 }
 
 // restoreSource completes a recreate or an import from the body that was saved for it.
@@ -273,7 +276,5 @@ func (s *syncer) restoreSource(saved string) {
 	if !s.reaches(Source, plan.FieldClusterIP) && !rules.IsHeadless(&body.Spec) {
 		rules.SetClusterIPs(&body.Spec, nil) // The way out, if the source's cluster refuses the address.
 	}
-	if s.create(Source, body, "was saved on its target", s.State) {
-		s.wait(Target, rules.NextPass, "the agreed state follows in the next pass")
-	}
+	s.createSource(body, "was saved on its target", s.State)
 }
