@@ -46,7 +46,8 @@ type OverrideOptions struct {
 
 // ApplyOverride returns svc with the user's override laid over it. What svc had
 // and the user's choice of type forbids is dropped, so a headless Service can
-// become a LoadBalancer. The result is valid, or the error is an *[InvalidError].
+// become a LoadBalancer. The result is valid, or the error is an *[InvalidError],
+// in which a port's index is its place in the user's own list.
 func ApplyOverride(svc *corev1.Service, override Override, opts OverrideOptions) (*corev1.Service, error) {
 	errs := slices.Concat(
 		rules.ValidateFields(opts.Reject, "Reject"), rules.ValidateFields(opts.Ignore, "Ignore"),
@@ -59,7 +60,9 @@ func ApplyOverride(svc *corev1.Service, override Override, opts OverrideOptions)
 		return nil, rules.AsError(errs)
 	}
 
-	result := layerOverride(svc, &override, opts.Ports)
+	merged := opts.Ports.merge(svc.Spec.Ports, override.Spec.Ports)
+	result := layerOverride(svc, &override)
+	result.Spec.Ports = rules.ClonePorts(merged.ports)
 	if len(override.Patch) > 0 {
 		if result, errs = mergepatch.Apply(result, override.Patch, opts.Path); len(errs) > 0 {
 			return nil, rules.AsError(errs)
@@ -70,14 +73,17 @@ func ApplyOverride(svc *corev1.Service, override Override, opts OverrideOptions)
 	withLocks := result.DeepCopy()
 	opts.dropOutdated(result, svc)
 	errs = append(errs, opts.validateLocksHold(result, withLocks, svc)...)
-	errs = append(errs, validateDesired(result, ValidateOptions{Path: opts.Path, ServerVersion: opts.ServerVersion})...)
-	if len(errs) > 0 {
+	problems := validateDesired(result, ValidateOptions{Path: opts.Path, ServerVersion: opts.ServerVersion})
+	if len(problems) > 0 && equality.Semantic.DeepEqual(withLocks.Spec.Ports, merged.ports) { // No patch or lock replaced them.
+		merged.repoint(problems, opts.Path)
+	}
+	if errs = append(errs, problems...); len(errs) > 0 {
 		return nil, rules.AsError(errs)
 	}
 	return result, nil
 }
 
-func layerOverride(svc *corev1.Service, override *Override, rule PortRule) *corev1.Service {
+func layerOverride(svc *corev1.Service, override *Override) *corev1.Service {
 	result := svc.DeepCopy()
 	for key, value := range override.Labels {
 		result.Labels = rules.Put(result.Labels, key, value)
@@ -92,9 +98,6 @@ func layerOverride(svc *corev1.Service, override *Override, rule PortRule) *core
 		if f.IsSet(&override.Spec) {
 			f.Copy(&result.Spec, &override.Spec)
 		}
-	}
-	if len(override.Spec.Ports) > 0 && rule != PortsReplace {
-		result.Spec.Ports = rule.merge(rules.ClonePorts(svc.Spec.Ports), result.Spec.Ports)
 	}
 	return result
 }

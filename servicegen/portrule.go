@@ -2,8 +2,11 @@ package servicegen
 
 import (
 	"cmp"
+	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/rules"
 )
@@ -26,8 +29,44 @@ const (
 	PortsReplace PortRule = "Replace"
 )
 
-// merge edits and returns ports.
-func (r PortRule) merge(ports, users []corev1.ServicePort) []corev1.ServicePort {
+// mergedPorts is a list of generated and users' ports.
+type mergedPorts struct {
+	ports []corev1.ServicePort
+	// usersIndex maps the place of each port that the user listed to its place in their list.
+	usersIndex map[int]int
+}
+
+func (r PortRule) merge(generated, users []corev1.ServicePort) mergedPorts {
+	if r == PortsReplace && len(users) > 0 {
+		generated = nil
+	}
+	all := r.match(rules.ClonePorts(generated), rules.ClonePorts(users))
+
+	// A port that the user renumbered displaces a generated one of that number.
+	usersIDs := map[rules.PortID]bool{}
+	for i := range all.usersIndex {
+		usersIDs[rules.IDOf(&all.ports[i])] = true
+	}
+	kept := mergedPorts{usersIndex: map[int]int{}}
+	for i, port := range all.ports {
+		if index, isUsers := all.usersIndex[i]; isUsers {
+			kept.usersIndex[len(kept.ports)] = index
+		} else if usersIDs[rules.IDOf(&port)] {
+			continue
+		}
+		kept.ports = append(kept.ports, port)
+	}
+	if r != PortsReplace && len(users) > 0 && len(kept.ports) > 1 {
+		nameUniquely(kept.ports, func(i int) bool {
+			index, isUsers := kept.usersIndex[i]
+			return isUsers && users[index].Name != ""
+		})
+	}
+	return kept
+}
+
+// match edits ports to have each of users in the place of its match, or else at the end.
+func (r PortRule) match(ports, users []corev1.ServicePort) mergedPorts {
 	byName, byID := map[string]int{}, map[rules.PortID]int{}
 	for i := range ports {
 		byID[rules.IDOf(&ports[i])] = i
@@ -35,42 +74,46 @@ func (r PortRule) merge(ports, users []corev1.ServicePort) []corev1.ServicePort 
 			byName[ports[i].Name] = i
 		}
 	}
-	isUsers, dictated := map[int]bool{}, map[int]bool{}
-	place := func(i int, user corev1.ServicePort) {
-		ports[i], isUsers[i], dictated[i] = inheritPort(user, &ports[i]), true, user.Name != ""
+	usersIndex := map[int]int{}
+	place := func(index, at int) bool {
+		_, taken := usersIndex[at]
+		if !taken {
+			ports[at], usersIndex[at] = inheritPort(users[index], &ports[at]), index
+		}
+		return !taken
 	}
-	var rest []corev1.ServicePort
-	for _, user := range users {
-		if i, ok := byName[user.Name]; ok && !isUsers[i] {
-			place(i, user)
-		} else {
-			rest = append(rest, user)
+	var rest []int
+	for index := range users {
+		if at, ok := byName[users[index].Name]; !ok || !place(index, at) {
+			rest = append(rest, index)
 		}
 	}
-	for _, user := range rest {
-		if i, ok := byID[rules.IDOf(&user)]; ok && !isUsers[i] {
-			place(i, user)
-		} else {
-			isUsers[len(ports)], dictated[len(ports)], ports = true, true, append(ports, user)
+	for _, index := range rest {
+		if at, ok := byID[rules.IDOf(&users[index])]; !ok || !place(index, at) {
+			usersIndex[len(ports)] = index
+			ports = append(ports, users[index])
 		}
 	}
+	return mergedPorts{ports, usersIndex}
+}
 
-	// A port that the user renumbered displaces a generated one of that number.
-	usersIDs := map[rules.PortID]bool{}
-	for i := range isUsers {
-		usersIDs[rules.IDOf(&ports[i])] = true
-	}
-	var kept []corev1.ServicePort
-	var keptIsDictated []bool
-	for i := range ports {
-		if isUsers[i] || !usersIDs[rules.IDOf(&ports[i])] {
-			kept, keptIsDictated = append(kept, ports[i]), append(keptIsDictated, dictated[i])
+// repoint edits errors about the merged list, which the user never sees, to give
+// each port's place in their own list, or else its number and protocol.
+func (m mergedPorts) repoint(errs field.ErrorList, root *field.Path) {
+	list := rules.PathOf(root, rules.Ports).String() + "["
+	for _, err := range errs {
+		rest, inList := strings.CutPrefix(err.Field, list)
+		digits, below, _ := strings.Cut(rest, "]")
+		i, notIndex := strconv.Atoi(digits)
+		if !inList || notIndex != nil {
+			continue
 		}
+		place := rules.IDOf(&m.ports[i]).String()
+		if index, isUsers := m.usersIndex[i]; isUsers {
+			place = strconv.Itoa(index)
+		}
+		err.Field = list + place + "]" + below
 	}
-	if len(kept) > 1 {
-		nameUniquely(kept, func(i int) bool { return keptIsDictated[i] })
-	}
-	return kept
 }
 
 func inheritPort(user corev1.ServicePort, generated *corev1.ServicePort) corev1.ServicePort {
