@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"pgregory.net/rapid"
 
 	"github.com/svckit/svckit/internal/fixture"
@@ -17,7 +18,6 @@ import (
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/plan"
 	"github.com/svckit/svckit/servicegen/servicetest"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
 // TestRandomSequences runs each sequence of desired edits, foreign edits and
