@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"net/http"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -111,6 +112,11 @@ func (c *cluster) start() error {
 	}
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
 	c.env, c.config = env, config
+	unswept, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return err
+	}
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return orphanSweeper{next, unswept} })
 	if c.clientset, err = kubernetes.NewForConfig(config); err != nil {
 		return err
 	}
