@@ -199,7 +199,7 @@ func (o *OverrideOptions) dropOutdated(result, svc *corev1.Service) {
 	rules.DropLeftovers(s, was)
 
 	// The server would not clear these by itself.
-	if !rules.IsLoadBalancer(s) && slices.Equal(s.LoadBalancerSourceRanges, was.LoadBalancerSourceRanges) {
+	if rules.IsLoadBalancer(was) && !rules.IsLoadBalancer(s) && slices.Equal(s.LoadBalancerSourceRanges, was.LoadBalancerSourceRanges) {
 		s.LoadBalancerSourceRanges = nil
 	}
 	if rules.IsExternalName(was) && !rules.IsExternalName(s) && s.ExternalName == was.ExternalName {

@@ -36,6 +36,7 @@ func TestApplyOverride(t *testing.T) {
 			base:     "type: LoadBalancer, loadBalancerSourceRanges: [192.0.2.0/24], externalTrafficPolicy: Local, ports: [{name: http, port: 80, nodePort: 30001}]",
 			override: override{Spec: spec("type: ClusterIP")}},
 		{name: "the user's own mistake is not dropped", override: override{Spec: spec("loadBalancerClass: a")}, refused: []string{"spec.loadBalancerClass"}},
+		{name: "nor is the author's", base: "loadBalancerSourceRanges: [192.0.2.0/24]", refused: []string{"spec.loadBalancerSourceRanges"}},
 
 		{name: "by number, a port inherits what it leaves unset", base: "ports: [{name: http, port: 80, targetPort: web}]",
 			override: override{Spec: spec("type: NodePort, ports: [{port: 80, nodePort: 30001}]")}, want: "type: NodePort, ports: [{name: http, port: 80, targetPort: web, nodePort: 30001}]"},
