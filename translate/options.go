@@ -147,20 +147,18 @@ func (o *Options) directionOf(m plan.Field, key string) Direction {
 }
 
 // reaches reports whether a copy that is made for the side has the field.
-func (o *Options) reaches(side Side, f plan.Field) bool {
-	switch direction := o.direction(f); {
-	case f == plan.FieldType || f == plan.FieldPorts || f == plan.FieldExternalName:
+func (o *Options) reaches(side Side, f plan.Field) bool { return o.keyReaches(side, f, "") }
+
+// keyReaches is reaches for a field m, or with a key, that key of it.
+func (o *Options) keyReaches(side Side, m plan.Field, key string) bool {
+	switch direction := o.directionOf(m, key); {
+	case m == plan.FieldType || m == plan.FieldPorts || m == plan.FieldExternalName:
 		return true
 	case direction == BothWays:
-		return side == Source || !isAllocated(f)
+		return side == Source || !isAllocated(m)
 	default:
 		return direction == side.inbound()
 	}
-}
-
-func (o *Options) keyReaches(side Side, m plan.Field, key string) bool {
-	direction := o.directionOf(m, key)
-	return direction == BothWays || direction == side.inbound()
 }
 
 // isAllocated reports whether the field holds values that only one Service can have.
