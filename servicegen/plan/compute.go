@@ -39,7 +39,7 @@ func Compute(desired, live []*corev1.Service, opts Options) (Plan, error) {
 	for _, svc := range desired {
 		e := entry{live: undesired[rules.Key(svc)], desired: svc, step: Step{Key: rules.Key(svc)}}
 		delete(undesired, e.step.Key)
-		if err := p.planDesired(&e, svc); err != nil {
+		if err := p.planDesired(&e); err != nil {
 			e.step.refuse(err)
 		}
 		if e.step.Live == nil {
@@ -111,8 +111,8 @@ func sortedKeys(services map[types.NamespacedName]*corev1.Service) []types.Names
 }
 
 // planDesired fills in e's steps, or returns the refusal.
-func (p *planner) planDesired(e *entry, desired *corev1.Service) error {
-	step := &e.step
+func (p *planner) planDesired(e *entry) error {
+	desired, step := e.desired, &e.step
 	switch {
 	case p.Owner.Terminating:
 		step.Action, step.Reason = None, "the owner is being deleted"

@@ -40,9 +40,6 @@ func validateRecordKey(key string) field.ErrorList {
 	if rules.IsBookkeeping(key) && !strings.HasPrefix(key, defaultRecordKey) {
 		problems = append(problems, "is reserved for svckit")
 	}
-	if len(problems) == 0 {
-		return nil
-	}
 	return rules.ChildInvalid(nil, "Record", key, problems)
 }
 
