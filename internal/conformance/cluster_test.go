@@ -112,11 +112,7 @@ func (c *cluster) start() error {
 	}
 	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
 	c.env, c.config = env, config
-	unswept, err := kubernetes.NewForConfig(config)
-	if err != nil {
-		return err
-	}
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return orphanSweeper{next, unswept} })
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return orphanSweeper{next, c} })
 	if c.clientset, err = kubernetes.NewForConfig(config); err != nil {
 		return err
 	}

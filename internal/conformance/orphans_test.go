@@ -12,10 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	networkingv1 "k8s.io/api/networking/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
-	"k8s.io/client-go/kubernetes"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/svckit/svckit/internal/fixture"
@@ -29,8 +27,8 @@ import (
 // as ours do, after that Service is gone. No flag turns the loop off, and it takes a
 // minute to undo its mistake.
 type orphanSweeper struct {
-	next   http.RoundTripper
-	server kubernetes.Interface
+	next    http.RoundTripper
+	cluster *cluster
 }
 
 var takenIP = regexp.MustCompile(`failed to allocate IP (\S+): provided IP is already allocated`)
@@ -65,15 +63,18 @@ func (s orphanSweeper) RoundTrip(request *http.Request) (*http.Response, error) 
 
 // sweep deletes the IPAddress of ip if its Service does not have it, and reports whether it did.
 func (s orphanSweeper) sweep(ctx context.Context, ip string) (bool, error) {
-	addresses := s.server.NetworkingV1().IPAddresses()
+	addresses := s.cluster.clientset.NetworkingV1().IPAddresses()
 	address, err := addresses.Get(ctx, ip, metav1.GetOptions{})
 	if err != nil {
 		return false, client.IgnoreNotFound(err)
 	}
 	parent := address.Spec.ParentRef
-	holder, err := s.server.CoreV1().Services(parent.Namespace).Get(ctx, parent.Name, metav1.GetOptions{})
-	if !apierrors.IsNotFound(err) && (err != nil || slices.Contains(holder.Spec.ClusterIPs, ip)) {
+	holder, err := s.cluster.clientset.CoreV1().Services(parent.Namespace).Get(ctx, parent.Name, metav1.GetOptions{})
+	if client.IgnoreNotFound(err) != nil {
 		return false, err
+	}
+	if err == nil && slices.Contains(holder.Spec.ClusterIPs, ip) {
+		return false, nil
 	}
 	return true, client.IgnoreNotFound(addresses.Delete(ctx, ip, metav1.DeleteOptions{}))
 }
