@@ -2,6 +2,7 @@ version: "2"
 
 run:
   timeout: 30m
+  allow-parallel-runners: true
 
 linters:
   default: standard
@@ -44,7 +45,7 @@ linters:
         library:
           files: ["$all", "!$test", "!**/examples/**", "!**/servicetest/**", "!**/internal/fixture/**", "!**/controllerruntime/**"]
           list-mode: strict
-          allow: [$gostd, k8s.io/api/, k8s.io/apimachinery/, k8s.io/utils/, github.com/svckit/svckit/]
+          allow: [$gostd, k8s.io/api/, k8s.io/apimachinery/, k8s.io/utils/, sigs.k8s.io/structured-merge-diff/, github.com/svckit/svckit]
         pure:
           files:
             - $all
@@ -92,6 +93,7 @@ linters:
           allow:
             - $gostd
             - k8s.io/
+            - github.com/svckit/svckit$
             - github.com/svckit/svckit/internal/keys$
             - github.com/svckit/svckit/internal/shape$
             - github.com/svckit/svckit/internal/text$
@@ -131,6 +133,8 @@ linters:
           allow:
             - $gostd
             - k8s.io/
+            - sigs.k8s.io/structured-merge-diff/
+            - github.com/svckit/svckit$
             - github.com/svckit/svckit/internal/
             - github.com/svckit/svckit/ownership$
             - github.com/svckit/svckit/portdiff$

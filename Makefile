@@ -6,16 +6,14 @@ NEWEST := $(lastword $(SUPPORTED))
 KUBERNETES_VERSIONS ?= $(NEWEST) $(OLDEST)
 FUZZTIME ?= 20s
 BENCHCOUNT ?= 10
-BASE ?= main
 
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/svckit/tools
 GOLANGCI_LINT := $(TOOLS)/github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2/golangci-lint
 BENCHSTAT := $(TOOLS)/golang.org/x/perf/cmd/benchstat@v0.0.0-20260908200009-22c9c6c9d4da/benchstat
-APIDIFF := $(TOOLS)/golang.org/x/exp/cmd/apidiff@v0.0.0-20261009195045-ca0d7ba23607/apidiff
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: test race lint conformance conformance-all record importers fuzz bench apidiff
+.PHONY: test race lint conformance conformance-all record importers fuzz bench api
 
 # Sets assets to the folder of one version's binaries, unless KUBEBUILDER_ASSETS names one.
 find-assets = assets=$${KUBEBUILDER_ASSETS:-$$(hack/kube-assets $(1))}
@@ -74,8 +72,9 @@ bench: $(BENCHSTAT)
 	$(BENCHSTAT) -filter '-.name:Unchanged' bench.txt; \
 	go -C internal/conformance test -run '^$$' -bench Operator -benchtime 1x -timeout=1h .
 
-apidiff: $(APIDIFF)
-	APIDIFF=$(APIDIFF) hack/apidiff $(BASE)
+# Rewrites the lists of exported names in testdata/api.
+api:
+	go test . -run TestExportedNamesAreListed -update
 
 # Each tool is kept under its own import path and version.
 $(TOOLS)/%:

@@ -1,5 +1,5 @@
 // Package svckit is the tour of a library that Kubernetes controllers use to make
-// Services and keep them right. It has no code of its own.
+// Services and keep them right. It defines the two types that all its packages share.
 //
 // svckit knows offline what the API server will default, refuse and freeze. So the
 // hard part is pure functions from API types to plain data, and all I/O goes through

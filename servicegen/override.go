@@ -5,17 +5,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/svckit/svckit"
 	"github.com/svckit/svckit/internal/mergepatch"
 	"github.com/svckit/svckit/internal/override"
 	"github.com/svckit/svckit/internal/rules"
 )
 
-// Field is a string that names a part of a Service by its path: a spec field such as
-// "spec.selector", a map such as "metadata.labels", or one key of a map such as
-// "metadata.labels[app]". It is the same type as
-// [github.com/svckit/svckit/servicegen/plan.Field], whose constants and
-// FieldKey function you can use here.
-type Field = rules.Field
+// Field names a part of a Service by its path. The constants are in
+// [github.com/svckit/svckit/servicegen/plan].
+type Field = svckit.Field
 
 // Override is what an end user wants changed. It holds only plain types, so your
 // CRD needs none of svckit's.

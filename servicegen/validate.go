@@ -5,21 +5,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/svckit/svckit"
 	"github.com/svckit/svckit/internal/apiserver"
 	"github.com/svckit/svckit/internal/names"
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/rules"
 )
 
-// InvalidError is bad input. Every svckit package uses this same type, as a pointer:
-//
-//	type InvalidError struct {
-//		Errors field.ErrorList // The problems, each with the path of its field.
-//	}
-//
-// Its Error method lists the problems on one line, and it unwraps to each as a
-// *[field.Error].
-type InvalidError = rules.InvalidError
+// InvalidError is bad input, with all of its problems.
+type InvalidError = svckit.InvalidError
 
 // ValidateOptions adjust [Validate], [ValidateUpdate] and [Warnings].
 type ValidateOptions struct {

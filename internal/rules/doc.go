@@ -1,3 +1,3 @@
-// Package rules has the table of a Service's fields, and the two types that every
-// public package shares: [Field], which names one, and [InvalidError].
+// Package rules has the table of a Service's fields, and the helpers that report
+// problems with them.
 package rules

@@ -5,12 +5,12 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/svckit/svckit"
 )
 
-// Field names a part of a Service by its path: a spec field such as
-// "spec.ports", a map such as "metadata.labels", or one key of a map such as
-// "metadata.labels[app]".
-type Field string
+// Field names a part of a Service by its path.
+type Field = svckit.Field
 
 // The fields that rules refer to by name.
 const (

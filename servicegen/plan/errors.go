@@ -7,18 +7,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/svckit/svckit"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
 )
 
-// InvalidError reports bad input. Every svckit package uses this same type:
-//
-//	type InvalidError struct {
-//		Errors field.ErrorList
-//	}
-//
-// Errors lists the problems, and the error unwraps to each as a *[field.Error].
-type InvalidError = rules.InvalidError
+// InvalidError is bad input, with all of its problems.
+type InvalidError = svckit.InvalidError
 
 // BlockedError reports a valid change that cannot be made as things stand.
 type BlockedError struct {

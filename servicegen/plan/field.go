@@ -1,18 +1,12 @@
 package plan
 
-import "github.com/svckit/svckit/internal/rules"
+import (
+	"github.com/svckit/svckit"
+	"github.com/svckit/svckit/internal/rules"
+)
 
-// Field is a string that names a part of a Service by its path. It is usually one of these:
-//
-//   - a spec field by its name in JSON, such as "spec.sessionAffinity";
-//   - a whole map, such as "metadata.labels";
-//   - one key of a map, such as "metadata.labels[app]", which [FieldKey] builds.
-//
-// It has no methods. Its values are the constants from [FieldLabels] on. A spec field that
-// is newer than this package has no constant, and can be written out: Field("spec.newField").
-//
-// The servicegen and translate packages use the same type.
-type Field = rules.Field
+// Field names a part of a Service by its path. Its values are the constants from [FieldLabels] on.
+type Field = svckit.Field
 
 // The fields of a Service. [FieldKey] names one key of a map.
 const (
