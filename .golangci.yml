@@ -85,6 +85,15 @@ linters:
             - $gostd
             - k8s.io/
             - github.com/svckit/svckit/internal/text$
+        cloud-table:
+          files:
+            - "**/internal/cloud/*.go"
+            - "!$test"
+          list-mode: strict
+          allow:
+            - $gostd
+            - k8s.io/
+            - github.com/svckit/svckit/internal/shape$
         field-table:
           files:
             - "**/internal/rules/*.go"
