@@ -82,6 +82,7 @@ func TestV1Sync(t *testing.T) {
 func everythingCrosses() translate.Options {
 	opts := translate.Options{
 		Scheme:         fixture.Must(translate.FlatScheme("red", "host")),
+		Trusted:        true,
 		RecreateSource: plan.RecreateAlways,
 		Directions:     map[plan.Field]translate.Direction{},
 	}

@@ -24,13 +24,7 @@ func DNSName(service types.NamespacedName, domain string) string {
 // Alias returns an ExternalName Service at the given place that leads to another
 // Service of the same cluster, since a selector cannot cross namespaces. It lists
 // that one's ports, which Ingress controllers look for. The domain is as for [DNSName].
-// To give the server's version, use [Cluster.Alias].
 func Alias(at types.NamespacedName, to *corev1.Service, domain string) (*corev1.Service, error) {
-	return Cluster{}.Alias(at, to, domain)
-}
-
-// Alias is the function [Alias] for this cluster.
-func (c Cluster) Alias(at types.NamespacedName, to *corev1.Service, domain string) (*corev1.Service, error) {
 	if to == nil {
 		return nil, rules.AsError(field.ErrorList{field.Required(field.NewPath("to"), "")})
 	}
@@ -50,7 +44,7 @@ func (c Cluster) Alias(at types.NamespacedName, to *corev1.Service, domain strin
 			Port:        port.Port,
 		})
 	}
-	errs := apiserver.VersionOf(c.ServerVersion).ValidateCreate(alias, nil)
+	errs := apiserver.VersionOf(nil).ValidateCreate(alias, nil)
 	if at == shape.Key(to) {
 		errs = append(errs, field.Invalid(field.NewPath("at"), at.String(), "would lead to itself"))
 	}

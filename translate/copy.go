@@ -19,8 +19,8 @@ import (
 	"github.com/svckit/svckit/servicegen/plan"
 )
 
-// Copy returns the target to create for a source: renamed, scoped and marked, with
-// the fields that [Options.Directions] lets through. The server's metadata, owner
+// Copy returns the target to create for a source: renamed, tied to its tenant and marked,
+// with the fields that [Options.Directions] lets through. The server's metadata, owner
 // references, finalizers and status stay behind.
 //
 // [Sync] does this for you. Call it yourself to make a target before its source.
@@ -74,9 +74,9 @@ func (o *Options) newTarget(source *corev1.Service, key types.NamespacedName) (*
 		return nil, err
 	}
 	apiserver.ClearInapplicable(target) // A hook may have changed the type.
-	scope := o.Scheme.Scope(source.Namespace)
-	target.Labels = withScope(target.Labels, scope)
-	target.Spec.Selector = scopedSelector(target.Spec.Selector, scope)
+	tenant := o.Scheme.TenantLabels(source.Namespace)
+	target.Labels = withTenant(target.Labels, tenant)
+	target.Spec.Selector = tenantSelector(target.Spec.Selector, tenant)
 	o.Scheme.Mark(target, source, true)
 	return target, nil
 }
@@ -96,8 +96,8 @@ func (o *Options) copyForSource(target *corev1.Service, key types.NamespacedName
 	return o.runHook(Source, o.SourceHook, o.plainCopy(Source, key, target))
 }
 
-// copyForTarget returns what the source says that its target should be, without scope
-// or mark. It also returns the fields in which that is our choice and not the source's.
+// copyForTarget returns what the source says that its target should be, without tenant
+// labels or mark. It also returns the fields in which that is our choice and not the source's.
 func (o *Options) copyForTarget(
 	source *corev1.Service, key types.NamespacedName,
 ) (svc *corev1.Service, imposed []plan.Field, err error) {
@@ -106,7 +106,7 @@ func (o *Options) copyForTarget(
 	}
 	plain := o.plainCopy(Target, key, source)
 	translatesName := o.Untrusted != nil || o.TranslateExternalName
-	if !translatesName && o.TargetHook == nil && o.TargetHookFor == nil {
+	if !translatesName && o.TargetHook == nil {
 		return plain, nil, nil
 	}
 
@@ -120,11 +120,7 @@ func (o *Options) copyForTarget(
 			return nil, nil, err
 		}
 	}
-	svc, err = o.runHook(Target, o.TargetHook, svc)
-	if err == nil && o.TargetHookFor != nil {
-		hook := func(target *corev1.Service) error { return o.TargetHookFor(shape.Key(source), target) }
-		svc, err = o.runHook(Target, hook, svc)
-	}
+	svc, err = o.runTargetHook(source, svc)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -205,6 +201,28 @@ func addressesFor(spec, from *corev1.ServiceSpec) []string {
 		return ips[:min(len(ips), 1)]
 	}
 	return ips
+}
+
+// runTargetHook shows the hook a marked copy, so that it can ask SourceOf for the source.
+func (o *Options) runTargetHook(source, svc *corev1.Service) (*corev1.Service, error) {
+	if o.TargetHook == nil {
+		return svc, nil
+	}
+	o.mark(svc, source)
+	svc, err := o.runHook(Target, o.TargetHook, svc)
+	if err != nil {
+		return nil, err
+	}
+	for key := range o.Scheme.TenantLabels(source.Namespace) {
+		delete(svc.Labels, key)
+	}
+	return svc, nil
+}
+
+// mark edits target to have its tenant labels and to record source.
+func (o *Options) mark(target, source *corev1.Service) {
+	target.Labels = withTenant(target.Labels, o.Scheme.TenantLabels(source.Namespace))
+	o.Scheme.Mark(target, source, false)
 }
 
 // runHook returns svc as the hook leaves it, less what a hook may not change.

@@ -16,13 +16,13 @@ type moves struct {
 // decision is what a pass has to carry.
 type decision struct {
 	edits moves
-	// mirrored has the target's allocations that the source lacks. They are kept apart,
+	// borrowed has the target's allocations that the source lacks. They are kept apart,
 	// since the source's cluster may refuse them, and that must not hold back an edit.
-	mirrored sets.Set[plan.Field]
+	borrowed sets.Set[plan.Field]
 }
 
 func (d decision) isEmpty() bool {
-	return len(d.edits.toSource)+len(d.edits.toTarget)+len(d.mirrored) == 0
+	return len(d.edits.toSource)+len(d.edits.toTarget)+len(d.borrowed) == 0
 }
 
 // decide compares what is now with what was agreed. With winnerTakesSpec, the loser's
@@ -36,7 +36,7 @@ func (p *pass) decide(seen observation, past history, winnerTakesSpec bool) deci
 		case receiver == Target:
 			decided.edits.toTarget = with(decided.edits.toTarget, f)
 		case isAllocated(f):
-			decided.mirrored = with(decided.mirrored, f)
+			decided.borrowed = with(decided.borrowed, f)
 		default:
 			decided.edits.toSource = with(decided.edits.toSource, f)
 		}

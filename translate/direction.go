@@ -6,7 +6,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/servicegen/plan"
 )
@@ -125,10 +124,7 @@ func (o *Options) staysOnItsSide(whole plan.Field, key string) bool {
 	if whole == plan.FieldAnnotations && key == "field.cattle.io/publicEndpoints" {
 		return true
 	}
-	// Another system's scheme must give the very labels that the system gives. People
-	// and monitors find Services by the labels of app.kubernetes.io.
-	_, isOwnScheme := o.Scheme.(ownScheme)
-	return isOwnScheme && !strings.HasPrefix(key, "app.kubernetes.io/") && policy.IsTrackingKey(key)
+	return o.Scheme.KeepsBack(key)
 }
 
 // reaches reports whether a copy that is made for the side has the spec field.
@@ -147,8 +143,8 @@ func (d Direction) leadsTo(side Side) bool {
 	return d == BothWays || d == pick(side, ToSource, ToTarget)
 }
 
-// mirrorsAllocations reports whether the source takes any of the target's allocations.
-func (o *Options) mirrorsAllocations() bool {
+// borrowsAllocations reports whether the source takes any of the target's allocations.
+func (o *Options) borrowsAllocations() bool {
 	return o.reaches(Source, plan.FieldClusterIP) ||
 		o.reaches(Source, FieldNodePorts) ||
 		o.reaches(Source, plan.FieldHealthCheckNodePort)

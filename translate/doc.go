@@ -3,7 +3,7 @@
 // A source is the Service that its user edits. A target is its copy, which carries
 // the traffic. A [Scheme] names the target and keeps tenants apart, and [Untrusted]
 // limits what a tenant can ask for. [Copy] and [CopyBack] translate one Service, and
-// [Sync] keeps a pair in step in both directions. [Publish] and [CopyStatus] decide
+// [Sync] keeps a pair in step in both directions. A [Cluster] decides
 // about a load balancer's address, and [Alias] reaches a Service from another
 // namespace without a copy.
 //

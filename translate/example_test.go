@@ -50,7 +50,7 @@ func ExampleSync() {
 			Source: clusters[translate.Source].Service(key),
 			Target: clusters[translate.Target].Service(targetKey),
 		}
-		plans, err := translate.Sync(pair, translate.Options{Scheme: scheme})
+		plans, err := translate.Sync(pair, translate.Options{Scheme: scheme, Trusted: true})
 		if err != nil {
 			log.Fatal(err)
 		}
@@ -72,14 +72,14 @@ func ExampleCopy() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	target, err := translate.Copy(web(), translate.Options{Scheme: scheme})
+	target, err := translate.Copy(web(), translate.Options{Scheme: scheme, Trusted: true})
 	if err != nil {
 		log.Fatal(err)
 	}
 	fmt.Println(target.Name, target.Spec.Selector)
 	fmt.Println("a pod:", translate.TargetLabels(scheme, "shop", map[string]string{"app": "web"}))
 
-	source, err := translate.CopyBack(target, translate.Options{Scheme: scheme})
+	source, err := translate.CopyBack(target, translate.Options{Scheme: scheme, Trusted: true})
 	fmt.Println(source.Name, source.Spec.Selector, err)
 	// Output:
 	// web-shop-e653b838902b7496 map[app:web svckit/namespace:shop svckit/tenant:red]
@@ -87,16 +87,17 @@ func ExampleCopy() {
 	// web map[app:web] <nil>
 }
 
-func ExampleOptions_targetHookFor() {
+func ExampleOptions_targetHook() {
 	scheme, err := translate.FlatScheme("red", "host")
 	if err != nil {
 		log.Fatal(err)
 	}
-	noteSource := func(source types.NamespacedName, target *corev1.Service) error {
+	noteSource := func(target *corev1.Service) error {
+		source, _ := translate.SourceOf(scheme, target)
 		metav1.SetMetaDataAnnotation(&target.ObjectMeta, "example.com/bill-to", source.Namespace)
 		return nil
 	}
-	target, err := translate.Copy(web(), translate.Options{Scheme: scheme, TargetHookFor: noteSource})
+	target, err := translate.Copy(web(), translate.Options{Scheme: scheme, Trusted: true, TargetHook: noteSource})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -104,33 +105,10 @@ func ExampleOptions_targetHookFor() {
 	// Output: shop
 }
 
-func ExampleAgree() {
-	scheme, err := translate.OneToOneScheme("red", "")
-	if err != nil {
-		log.Fatal(err)
-	}
-	state, err := translate.Agree(web(), web(), translate.Options{Scheme: scheme})
-	if err != nil {
-		log.Fatal(err)
-	}
-	read, err := translate.ParseState(state.String())
-	fmt.Println(read.String() == state.String(), err)
-	// Output: true <nil>
-}
-
-func ExamplePublish() {
-	decision, p := translate.Publish(web(), translate.Address{IP: "192.0.2.7", Ready: true})
-	fmt.Print(decision, "\n", p)
-	// Output:
-	// set
-	// status shop/web: publishes 192.0.2.7
-	//     + status.loadBalancer: 192.0.2.7
-}
-
-func ExampleCopyStatus() {
+func ExampleCluster_CopyStatus() {
 	source := web()
 	source.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{Hostname: "old.example.com"}}
-	decision, _ := translate.CopyStatus(source, web())
+	decision, _ := translate.Cluster{}.CopyStatus(source, web())
 	fmt.Println(decision)
 	// Output: clear
 }
@@ -168,13 +146,13 @@ func ExampleTableScheme() {
 
 func ExampleFuncScheme() {
 	scheme, err := translate.FuncScheme("red", func(source types.NamespacedName) (types.NamespacedName, error) {
-		return types.NamespacedName{Namespace: source.Namespace, Name: source.Name + "-mirror"}, nil
+		return types.NamespacedName{Namespace: source.Namespace, Name: source.Name + "-copy"}, nil
 	})
 	if err != nil {
 		log.Fatal(err)
 	}
 	fmt.Println(scheme.Target(types.NamespacedName{Namespace: "shop", Name: "web"}))
-	// Output: shop/web-mirror <nil>
+	// Output: shop/web-copy <nil>
 }
 
 func ExampleCluster_Publish() {
@@ -193,7 +171,7 @@ func redPair() (translate.Pair, translate.Options) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	opts := translate.Options{Scheme: scheme}
+	opts := translate.Options{Scheme: scheme, Trusted: true}
 	target, err := translate.Copy(web(), opts)
 	if err != nil {
 		log.Fatal(err)

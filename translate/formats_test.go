@@ -27,7 +27,7 @@ func TestAStoredStateThatNotesItsTarget(t *testing.T) {
 		require.NoError(w, w.servers[source].Seed(stored.Source))
 		require.NoError(w, w.servers[target].Seed(stored.Target))
 	}}
-	opts := options{Scheme: flat("red"), Grace: time.Hour}
+	opts := options{Trusted: true, Scheme: flat("red"), Grace: time.Hour}
 	tell(t, []story{
 		{"the receipt keeps the source from winning", opts, []act{
 			load, label(target, "tier: bronze"), settles(updateBoth), has(source, given+", labels: {tier: bronze}"),

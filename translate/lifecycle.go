@@ -76,7 +76,7 @@ func (p *pass) syncWithoutTarget() ([]SidePlan, error) {
 		next = p.State
 	}
 	plans = append(plans, p.plans(Target, steps, next)...)
-	if p.mirrorsAllocations() {
+	if p.borrowsAllocations() {
 		plans = append(plans, p.wait(Source, policy.NextPass, "the target's allocations follow in the next pass", next))
 	}
 	return plans, nil
@@ -128,7 +128,7 @@ func (p *pass) restoreSource(saved string) ([]SidePlan, error) {
 		return nil, refuse(Source, &plan.BlockedError{Service: p.Key, Reason: reason})
 	}
 	// The source's cluster may refuse what came from the target. The node ports can follow by
-	// update. The address cannot, and so it is left out only once its mirror is turned off.
+	// update. The address cannot, and so it is left out only once it is no longer borrowed.
 	for i := range source.Spec.Ports {
 		if port := &source.Spec.Ports[i]; shape.UsesNodePort(p.Target.Spec.Ports, port.NodePort) {
 			port.NodePort = 0

@@ -94,7 +94,7 @@ func TestDeletions(t *testing.T) {
 		{"an ignored pair is left alone", options{Ignore: func(s, _ *corev1.Service) bool { return s != nil }}, []act{
 			put(source, ""), settles(),
 		}},
-		{"a target cannot be a source", options{Scheme: flat("red")}, []act{
+		{"a target cannot be a source", options{Trusted: true, Scheme: flat("red")}, []act{
 			synced(""),
 			{"the target turns up as a source, as within one cluster", func(w *world) {
 				require.NoError(w, w.servers[source].Seed(w.live(target)))
@@ -206,7 +206,7 @@ func TestImportAndAdoption(t *testing.T) {
 	})
 }
 
-func TestMirroredAllocations(t *testing.T) {
+func TestBorrowedAllocations(t *testing.T) {
 	const address = "clusterIP: 10.96.129.1"
 	addresses := options{
 		Directions:     directions{plan.FieldClusterIP: translate.ToSource},
@@ -261,13 +261,13 @@ func TestMirroredAllocations(t *testing.T) {
 			passes(updateTarget, deleteSource, waitSource, waitTarget), passes(waitSource),
 			finalizers(source, "null"), settles(restoring, recording), bothHave(address),
 		}},
-		{"turning the mirror off restores a source whose address is refused", addresses, []act{
+		{"an end to borrowing restores a source whose address is refused", addresses, []act{
 			bystander(source, address), put(source, "finalizers: "+aFinalizer), passes(creating...),
 			passes(updateTarget, deleteSource, waitSource, waitTarget),
 			finalizers(source, "null"), stops("already allocated", createSource),
-			reconfigure("no mirror", func(o *options) { o.Directions = nil }), settles(restoring, recording), bothHave(""),
+			reconfigure("no borrowing", func(o *options) { o.Directions = nil }), settles(restoring, recording), bothHave(""),
 		}},
-		{"annotations that leave no room for the saved source stop only the mirror", addresses, []act{
+		{"annotations that leave no room for the saved source stop only the borrowing", addresses, []act{
 			put(source, ""), annotate(source, "big: "+strings.Repeat("x", 130<<10)), passes(creating...),
 			stops("metadata.annotations", updateTarget, invalidTarget),
 			label(source, "a: x"), passes(carrying...),
@@ -282,7 +282,7 @@ func TestMirroredAllocations(t *testing.T) {
 			spec(source, "type: ClusterIP, externalName: null"), settles(carrying, takingAddress, recording),
 			bothHave("clusterIP: 10.96.129.2"),
 		}},
-		{"a headless pair has no address to mirror", addresses, []act{
+		{"a headless pair has no address to borrow", addresses, []act{
 			put(source, "clusterIP: None"), settles(creating), bothHave("clusterIP: None"),
 		}},
 		{"a port edit keeps the nodePort that the target changed", nodePorts, []act{

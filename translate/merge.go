@@ -68,8 +68,8 @@ func (p *pass) mergeSide(side Side, fields sets.Set[plan.Field], copied *corev1.
 		// Being headless is part of the type, so copy clusterIP with it.
 		spec.ClusterIP = copied.Spec.ClusterIP
 	}
-	if side == Target && (fields.Has(plan.FieldSelector) || len(SourceLabels(p.Scheme, spec.Selector)) == 0) {
-		spec.Selector = scopedSelector(spec.Selector, p.Scheme.Scope(p.Key.Namespace))
+	if side == Target && (fields.Has(plan.FieldSelector) || len(translateKeys(spec.Selector, p.Scheme.SourceKey)) == 0) {
+		spec.Selector = tenantSelector(spec.Selector, p.Scheme.TenantLabels(p.Key.Namespace))
 	}
 	if !fields.Has(plan.FieldIPFamilyPolicy) && apiserver.OutgrowsFamilyPolicy(spec, &live.Spec) {
 		spec.IPFamilyPolicy = nil

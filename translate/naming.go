@@ -144,7 +144,15 @@ func (s ownScheme) Source(target *corev1.Service) (types.NamespacedName, error) 
 
 func (ownScheme) Reserves(annotation string) bool { return policy.IsBookkeeping(annotation) }
 
-func (s ownScheme) Scope(namespace string) map[string]string {
+// KeepsBack spares the labels of app.kubernetes.io, by which people and monitors find Services.
+func (ownScheme) KeepsBack(key string) bool {
+	return !strings.HasPrefix(key, "app.kubernetes.io/") && policy.IsTrackingKey(key)
+}
+
+func (s ownScheme) TenantLabels(namespace string) map[string]string {
+	if namespace == "" {
+		return map[string]string{tenantLabel: s.tenant}
+	}
 	return map[string]string{tenantLabel: s.tenant, namespaceLabel: namespace}
 }
 

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -31,12 +30,14 @@ func pick[T any](side Side, forSource, forTarget T) T {
 	return forTarget
 }
 
-// Options adjust [Copy], [CopyBack] and [Sync]. Only Scheme is required.
+// Options adjust [Copy], [CopyBack] and [Sync]. Scheme is required, and so is one of
+// Untrusted and Trusted.
 type Options struct {
 	Scheme Scheme
-	// Untrusted is the preset for tenants that you do not trust. Without it, a source
-	// can claim any external address and set any annotation on its target.
+	// Untrusted is the preset for tenants that you do not trust. It wins over Trusted.
 	Untrusted *Untrusted
+	// Trusted lets a source claim any external address, and set any label or annotation on its target.
+	Trusted bool
 
 	// Directions overrides the default for a field, for all labels or annotations,
 	// or for one key of them, as the source spells it. A key that ends in "*" stands
@@ -60,14 +61,11 @@ type Options struct {
 	Winner Side
 	// TargetHook and SourceHook edit a fresh copy that is on its way to that side.
 	// They run on every pass and must be deterministic. They cannot change the
-	// name, the scope or the bookkeeping. An error stops the pass before any write.
+	// name, the tenant labels or the bookkeeping. An error stops the pass before any write.
 	//
 	// What TargetHook sets is enforced on the target in every pass, whatever
-	// Directions says and whoever has changed it since. To know the source, use TargetHookFor.
+	// Directions says and whoever has changed it since. [SourceOf] gives the source of its copy.
 	TargetHook, SourceHook func(*corev1.Service) error
-	// TargetHookFor is a TargetHook that is also told which source it is working for.
-	// If both are set, it runs second.
-	TargetHookFor func(source types.NamespacedName, target *corev1.Service) error
 	// Ignore, if set, reports the pairs to leave alone. Either Service may be nil.
 	Ignore func(source, target *corev1.Service) bool
 
@@ -80,7 +78,7 @@ type Options struct {
 	// RecreateTarget says when the target is recreated for a change that no update
 	// can make. Otherwise the pair is blocked.
 	RecreateTarget plan.RecreatePolicy
-	// RecreateSource is the same for the source. Mirroring the target's address
+	// RecreateSource is the same for the source. Borrowing the target's address
 	// takes [plan.RecreateAlways] here, [ToSource] for [plan.FieldClusterIP], and a source
 	// cluster whose Service range includes the target's.
 	RecreateSource plan.RecreatePolicy
@@ -118,6 +116,9 @@ func (o *Options) validate() error {
 	errs = append(errs, o.validateDirections()...)
 	if o.Untrusted != nil {
 		errs = append(errs, o.validateUntrusted()...)
+	} else if !o.Trusted {
+		const choice = "set Untrusted to limit what a source can ask for, or Trusted to let all of it cross"
+		errs = append(errs, field.Required(field.NewPath("Untrusted"), choice))
 	}
 	if o.Winner != "" {
 		errs = append(errs, rules.OneOf(field.NewPath("Winner"), o.Winner, Source, Target)...)

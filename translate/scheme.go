@@ -9,10 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/keys"
-	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/ownership"
 )
@@ -32,13 +30,16 @@ type Scheme interface {
 	Mark(target, source *corev1.Service, isNew bool)
 	// Reserves reports whether an annotation is the scheme's own, and never crosses.
 	Reserves(annotation string) bool
+	// KeepsBack reports whether a label or annotation stays on its side, unless
+	// [Options.Directions] names it. Selectors and pods' labels are not affected.
+	KeepsBack(key string) bool
 
-	// Scope returns the labels that tie a target, its selector and its pods to the
-	// tenant and a source namespace.
-	Scope(namespace string) map[string]string
+	// TenantLabels returns the labels that tie a target, its selector and its pods to the
+	// tenant and a source namespace. For "" it returns those that all the tenant's targets have.
+	TenantLabels(namespace string) map[string]string
 	// TargetKey and SourceKey translate the key of a label, and undo each other.
 	// They report false for a key that must not cross. No key may translate to one
-	// of the scope's.
+	// of the tenant labels.
 	TargetKey(sourceKey string) (string, bool)
 	SourceKey(targetKey string) (string, bool)
 }
@@ -59,11 +60,8 @@ type NoTargetError struct {
 	Namespace string
 }
 
-func (e *NoTargetError) Error() string { return e.Unwrap().Error() }
-
-// Unwrap returns a *[plan.InvalidError] for the namespace.
-func (e *NoTargetError) Unwrap() error {
-	return rules.AsError(field.ErrorList{field.NotFound(field.NewPath("metadata", "namespace"), e.Namespace)})
+func (e *NoTargetError) Error() string {
+	return fmt.Sprintf("namespace %q has no targets", e.Namespace)
 }
 
 // SourceOf returns the source of a target, for a handler of the target cluster's events.
@@ -113,25 +111,7 @@ func TargetLabels(scheme Scheme, namespace string, labels map[string]string) map
 	if scheme == nil {
 		return nil
 	}
-	return withScope(translateKeys(labels, scheme.TargetKey), scheme.Scope(namespace))
-}
-
-// TargetSelector translates a selector, so that it matches only the pods of its
-// own tenant and source namespace. No selector, or an empty one, gives nil. So does
-// one with a key that cannot cross, since the rest of it would select more pods.
-func TargetSelector(scheme Scheme, namespace string, selector map[string]string) map[string]string {
-	if scheme == nil || len(stoppedKeys(scheme, selector)) > 0 {
-		return nil
-	}
-	return scopedSelector(translateKeys(selector, scheme.TargetKey), scheme.Scope(namespace))
-}
-
-// SourceLabels undoes [TargetLabels] and [TargetSelector].
-func SourceLabels(scheme Scheme, labels map[string]string) map[string]string {
-	if scheme == nil {
-		return nil
-	}
-	return translateKeys(labels, scheme.SourceKey)
+	return withTenant(translateKeys(labels, scheme.TargetKey), scheme.TenantLabels(namespace))
 }
 
 func translateKeys(labels map[string]string, translate func(string) (string, bool)) map[string]string {
@@ -156,23 +136,23 @@ func stoppedKeys(scheme Scheme, selector map[string]string) []string {
 	return stopped
 }
 
-// withScope edits and returns labels.
-func withScope(labels, scope map[string]string) map[string]string {
-	for key, value := range scope {
+// withTenant edits and returns labels.
+func withTenant(labels, tenant map[string]string) map[string]string {
+	for key, value := range tenant {
 		labels = keys.Put(labels, key, value)
 	}
 	return labels
 }
 
-// scopedSelector edits and returns selector. The scope never stands alone, as it
+// tenantSelector edits and returns selector. The tenant labels never stand alone, as they
 // would select every pod of the namespace.
-func scopedSelector(selector, scope map[string]string) map[string]string {
+func tenantSelector(selector, tenant map[string]string) map[string]string {
 	maps.DeleteFunc(selector, func(key, _ string) bool {
-		_, isScope := scope[key]
-		return isScope
+		_, isTenants := tenant[key]
+		return isTenants
 	})
 	if len(selector) == 0 {
 		return nil
 	}
-	return withScope(selector, scope)
+	return withTenant(selector, tenant)
 }

@@ -59,14 +59,14 @@ func TestBadInputNamesTheField(t *testing.T) {
 		"a tenant that is no label value": {errorOf(translate.OneToOneScheme("a;b", "-")), []string{"prefix", "tenant"}},
 		"a table that flattens":           {errorOf(translate.TableScheme("red", map[string]string{"a": "x", "b": "x"})), []string{"namespaces[b]"}},
 		"no function":                     {errorOf(translate.FuncScheme("red", nil)), []string{"target"}},
-		"a namespace outside the table":   {sync(pair, options{Scheme: fixture.Must(translate.TableScheme("red", nil))}), []string{"metadata.namespace"}},
+		"no word on trust":                {errorOf(translate.Copy(fixture.Web(""), options{Scheme: red})), []string{"Untrusted"}},
 		"bad options": {sync(pair, options{Winner: "x", RecreateTarget: "x", Directions: directions{"spec.x": translate.ToSource, plan.FieldType: "x", plan.FieldKey(plan.FieldSelector, "a"): translate.ToSource}}),
-			[]string{"Scheme", "Directions[spec.selector[a]]", "Directions[spec.type]", "Directions[spec.x]", "Winner", "RecreateTarget"}},
-		"too many ports to copy":  {errorOf(translate.Copy(huge, options{Scheme: red})), []string{"spec.ports"}},
-		"too many ports to sync":  {sync(translate.Pair{Key: pair.Key, Source: huge}, options{Scheme: red}), []string{"spec.ports"}},
+			[]string{"Scheme", "Directions[spec.selector[a]]", "Directions[spec.type]", "Directions[spec.x]", "Untrusted", "Winner", "RecreateTarget"}},
+		"too many ports to copy":  {errorOf(translate.Copy(huge, options{Trusted: true, Scheme: red})), []string{"spec.ports"}},
+		"too many ports to sync":  {sync(translate.Pair{Key: pair.Key, Source: huge}, options{Trusted: true, Scheme: red}), []string{"spec.ports"}},
 		"too many ports to alias": {errorOf(translate.Alias(fixture.Key("a"), huge, "")), []string{"spec.ports"}},
 		"keys that cannot exist": {
-			sync(pair, options{Scheme: red, Directions: directions{
+			sync(pair, options{Trusted: true, Scheme: red, Directions: directions{
 				plan.FieldKey(plan.FieldAnnotations, "*.example.com/id"): translate.NeitherWay,
 				plan.FieldKey(plan.FieldLabels, "a b"):                   translate.NeitherWay,
 			}}),
@@ -88,9 +88,9 @@ func TestBadInputNamesTheField(t *testing.T) {
 				"Directions[spec.clusterIP]", "ClusterDomain",
 			},
 		},
-		"no key":                 {sync(translate.Pair{}, options{Scheme: red}), []string{"Key.namespace", "Key.name"}},
-		"the wrong Services":     {sync(translate.Pair{Key: pair.Key, Source: fixture.Service("db", ""), Target: fixture.Web("")}, options{Scheme: red}), []string{"Source", "Target"}},
-		"a grace without a time": {sync(pair, options{Scheme: red, Grace: time.Second}), []string{"Now"}},
+		"no key":                 {sync(translate.Pair{}, options{Trusted: true, Scheme: red}), []string{"Key.namespace", "Key.name"}},
+		"the wrong Services":     {sync(translate.Pair{Key: pair.Key, Source: fixture.Service("db", ""), Target: fixture.Web("")}, options{Trusted: true, Scheme: red}), []string{"Source", "Target"}},
+		"a grace without a time": {sync(pair, options{Trusted: true, Scheme: red, Grace: time.Second}), []string{"Now"}},
 		"an alias of itself":     {errorOf(translate.Alias(pair.Key, fixture.Web(""), "")), []string{"at"}},
 		"a bad cluster domain":   {errorOf(translate.Alias(fixture.Key("edge/web"), fixture.Web(""), "A")), []string{"spec.externalName"}},
 	} {
@@ -122,7 +122,11 @@ func TestCopy(t *testing.T) {
 			"selector: {source.svckit/tenant: blue, " + scope + "}"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			opts := options{Scheme: fixture.Must(translate.OneToOneScheme("red", "red-")), Directions: c.directions}
+			opts := options{
+				Trusted:    true,
+				Scheme:     fixture.Must(translate.OneToOneScheme("red", "red-")),
+				Directions: c.directions,
+			}
 			want := fixture.Service(
 				"red-shop/web",
 				"selector: {app: web, "+scope+"}, labels: {"+scope+"}, annotations: {svckit/source: 'v1;tenant=red;source=shop/web;target=red-shop/web'}",
@@ -165,7 +169,11 @@ func TestTenantsStayApart(t *testing.T) {
 			}
 			assert.NoError(
 				t,
-				synctest.CheckIsolation(roll, func(tenant string) options { return options{Scheme: scheme(tenant)} }, hostile),
+				synctest.CheckIsolation(
+					roll,
+					func(tenant string) options { return options{Trusted: true, Scheme: scheme(tenant)} },
+					hostile,
+				),
 			)
 		})
 	}
@@ -183,7 +191,7 @@ func TestSourceOf(t *testing.T) {
 		{"a newer release's target leads nowhere", func(svc *corev1.Service) { svc.Annotations["svckit/agreed"] = "v2" }, false},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			svc := fixture.Must(translate.Copy(fixture.Web(""), options{Scheme: flat("red")}))
+			svc := fixture.Must(translate.Copy(fixture.Web(""), options{Trusted: true, Scheme: flat("red")}))
 			c.edit(svc)
 			key, ok := translate.SourceOf(flat("red"), &metav1.PartialObjectMetadata{ObjectMeta: svc.ObjectMeta})
 			assert.Equal(t, c.isOurs, ok)
@@ -236,6 +244,7 @@ func TestPure(t *testing.T) {
 		RecreateSource: plan.RecreateAlways,
 		RecreateTarget: plan.RecreateAlways,
 		Import:         true,
+		Trusted:        true,
 	}
 	everything := func(pair translate.Pair) []any {
 		var out []any
@@ -251,19 +260,16 @@ func TestPure(t *testing.T) {
 		recorded, _ := translate.SourceOf(opts.Scheme, pair.Target)
 		out = append(out, recorded, translate.Withheld(pair.Source, untrusted))
 		add(translate.CopyBack(pair.Target, opts))
-		add(translate.Agree(pair.Source, pair.Target, opts))
 		add(translate.Alias(fixture.Key("edge/a"), pair.Source, ""))
 		add(translate.SourceRanges(pair.Source, ""))
-		_, copied := translate.CopyStatus(pair.Source, pair.Target)
-		_, published := translate.Publish(pair.Target, translate.Address{IP: "192.0.2.1", Ready: true})
+		_, copied := translate.Cluster{}.CopyStatus(pair.Source, pair.Target)
+		_, published := translate.Cluster{}.Publish(pair.Target, translate.Address{IP: "192.0.2.1", Ready: true})
 		return append(
 			out,
 			err,
 			copied,
 			published,
 			translate.TargetLabels(nil, "", nil),
-			translate.TargetSelector(nil, "", nil),
-			translate.SourceLabels(nil, nil),
 		)
 	}
 	assert.NoError(t, fixture.Impurity(func() translate.Pair { return translate.Pair{} }, everything))

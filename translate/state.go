@@ -45,22 +45,6 @@ type State struct {
 	fromTarget sets.Set[plan.Field]
 }
 
-// Agree returns the State in which source and target, as given, are in agreement.
-// Use it to carry on from the last copies that another syncer saw.
-func Agree(source, target *corev1.Service, opts Options) (State, error) {
-	if err := validateCopy(source, "source", &opts); err != nil {
-		return State{}, err
-	}
-	if target == nil {
-		return State{}, rules.AsError(field.ErrorList{field.Required(field.NewPath("target"), "")})
-	}
-	if err := validateSize(target); err != nil {
-		return State{}, err
-	}
-	seen, err := opts.observe(source, target)
-	return seen.now, withoutSide(err)
-}
-
 // hasNewerState reports whether a later release has stored a State that we must not overwrite.
 func hasNewerState(target *corev1.Service) bool {
 	return policy.FormatVersion(target.Annotations[stateAnnotation]) > stateVersion

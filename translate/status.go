@@ -41,25 +41,22 @@ type Address struct {
 
 func (a Address) isReady() bool { return a.Ready && (a.IP != "" || a.Hostname != "") }
 
-// Cluster has [Publish], [CopyStatus] and [Alias] as methods, for a given Kubernetes version.
+// Cluster decides about the status of Services. The zero value suits any supported version.
 type Cluster struct {
 	// ServerVersion selects the rules that differ by Kubernetes version. Nil means 1.34,
 	// except that the live status then shows whether the server keeps ipMode.
 	ServerVersion *version.Version
 }
 
-// Publish decides whether live's status should show the address. The plan has one
+// Publish decides whether live's status should show the addresses. The plan has one
 // step: status, none, or invalid for an address that the server would refuse. For
 // a nil live it has none.
 //
 // It keeps the status of a Service that is terminating or no LoadBalancer. It
 // never asks for a second write over ipMode, which servers drop before 1.30 and
-// default from then on. [Cluster.Publish] takes several addresses.
-func Publish(live *corev1.Service, address Address) (Decision, plan.Plan) {
-	return Cluster{}.Publish(live, address)
-}
-
-// Publish is the function [Publish] for any number of addresses. The status lists, in
+// default from then on.
+//
+// The status lists, in
 // order, those that are ready and those that it has already and that are not withdrawn.
 // While none is ready or withdrawn, it stays as it is.
 func (c Cluster) Publish(live *corev1.Service, addresses ...Address) (Decision, plan.Plan) {
@@ -93,14 +90,8 @@ func ingressFor(addresses []Address, published []corev1.LoadBalancerIngress) []c
 	return ingress
 }
 
-// CopyStatus is [Publish] for the whole status of another Service, conditions
+// CopyStatus is [Cluster.Publish] for the whole status of another Service, conditions
 // included. If from is nil or no LoadBalancer, the status is cleared.
-// To give the server's version, use [Cluster.CopyStatus].
-func CopyStatus(live, from *corev1.Service) (Decision, plan.Plan) {
-	return Cluster{}.CopyStatus(live, from)
-}
-
-// CopyStatus is the function [CopyStatus] for a live Service in this cluster.
 func (c Cluster) CopyStatus(live, from *corev1.Service) (Decision, plan.Plan) {
 	switch {
 	case live == nil:

@@ -43,20 +43,20 @@ func TestPublish(t *testing.T) {
 			t.Run(fmt.Sprint(c.name, " on 1.", minor), func(t *testing.T) {
 				server := servicetest.NewServer(servicetest.Options{ServerVersion: version.MajorMinor(1, minor)})
 				require.NoError(t, server.Seed(fixture.Web(c.live)))
-				decision, p := translate.Publish(server.Services()[0], c.address)
+				decision, p := translate.Cluster{}.Publish(server.Services()[0], c.address)
 				assert.Equal(t, c.want, decision)
 				assert.Equal(t, c.action, p.Steps[0].Action)
 
 				_, err := apply.Run(t.Context(), server, p)
 				assert.Equal(t, c.action == plan.Invalid, err != nil, "%v", err)
 				assert.Len(t, server.Writes(), p.Writes())
-				decision, _ = translate.Publish(server.Services()[0], c.address)
+				decision, _ = translate.Cluster{}.Publish(server.Services()[0], c.address)
 				assert.Equal(t, translate.KeepStatus, decision, "the next pass")
 			})
 		}
 	}
 	t.Run("a missing Service is no error", func(t *testing.T) {
-		decision, p := translate.Publish(nil, ready)
+		decision, p := translate.Cluster{}.Publish(nil, ready)
 		assert.Equal(t, translate.KeepStatus, decision)
 		assert.Empty(t, p.Steps)
 	})
@@ -119,13 +119,8 @@ func TestPublishSeveral(t *testing.T) {
 func TestAClusterHasTheRulesOfItsVersion(t *testing.T) {
 	newest := translate.Cluster{ServerVersion: version.MajorMinor(1, 37)}
 
-	_, err := translate.Alias(fixture.Key("edge/3scale"), fixture.Web(""), "")
-	assert.Equal(t, []string{"metadata.name"}, fixture.InvalidPaths(err))
-	_, err = newest.Alias(fixture.Key("edge/3scale"), fixture.Web(""), "")
-	assert.NoError(t, err)
-
 	leadingZero := translate.Address{IP: "192.0.2.01", Ready: true}
-	_, p := translate.Publish(fixture.Web(lb), leadingZero)
+	_, p := translate.Cluster{}.Publish(fixture.Web(lb), leadingZero)
 	assert.Equal(t, plan.Status, p.Steps[0].Action)
 	assert.Len(t, p.Steps[0].Warnings, 1)
 	_, p = newest.Publish(fixture.Web(lb), leadingZero)
@@ -137,7 +132,7 @@ func TestAClusterHasTheRulesOfItsVersion(t *testing.T) {
 func TestCopyStatusSetsConditionsAlone(t *testing.T) {
 	from := fixture.Web(lb)
 	from.Status.Conditions = []metav1.Condition{{Type: "Ready", Status: metav1.ConditionFalse, Reason: "Pending"}}
-	decision, p := translate.CopyStatus(fixture.Web(lb), from)
+	decision, p := translate.Cluster{}.CopyStatus(fixture.Web(lb), from)
 	assert.Equal(t, translate.SetStatus, decision)
 	assert.Equal(t, []plan.Change{{Field: "status.conditions", To: "Ready=False (Pending)"}}, p.Steps[0].Changes)
 }
@@ -245,6 +240,7 @@ func FuzzReference(f *testing.F) {
 func FuzzStoredAnnotations(f *testing.F) {
 	opts := options{
 		Scheme:         flat("red"),
+		Trusted:        true,
 		DeleteSource:   true,
 		RecreateSource: plan.RecreateAlways,
 		RecreateTarget: plan.RecreateAlways,

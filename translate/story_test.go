@@ -79,6 +79,7 @@ func newWorld(t *testing.T, opts options) *world {
 	if opts.Scheme == nil {
 		opts.Scheme = fixture.Must(translate.OneToOneScheme("red", ""))
 	}
+	opts.Trusted = true
 	w := &world{
 		T:        t,
 		webhooks: map[translate.Side]func(*corev1.Service) error{},

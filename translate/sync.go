@@ -229,7 +229,7 @@ func (p *pass) carry(decided decision, seen observation, past history) ([]SidePl
 	}
 
 	// 4. Write.
-	return p.write(result, decided.mirrored, seen, past)
+	return p.write(result, decided.borrowed, seen, past)
 }
 
 // isStale reports whether a Service comes from a cache that has not seen our last write
@@ -243,8 +243,8 @@ func (p *pass) isStale(side Side) bool {
 // write neither Service.
 func (p *pass) planIfSettled(decided decision, seen observation, past history) []SidePlan {
 	_, isRecreating := p.Target.Annotations[restoreAnnotation]
-	selectsOnlyScope := len(p.Target.Spec.Selector) > 0 && len(seen.forSource.Spec.Selector) == 0
-	if !decided.isEmpty() || len(seen.imposed) > 0 || isRecreating || selectsOnlyScope || !p.isRecorded(seen.now, past) {
+	selectsOnlyTenant := len(p.Target.Spec.Selector) > 0 && len(seen.forSource.Spec.Selector) == 0
+	if !decided.isEmpty() || len(seen.imposed) > 0 || isRecreating || selectsOnlyTenant || !p.isRecorded(seen.now, past) {
 		return nil
 	}
 	marked := p.Target.DeepCopy()

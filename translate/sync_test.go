@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/utils/ptr"
 
@@ -409,7 +408,8 @@ func TestHooks(t *testing.T) {
 		}},
 		{
 			"a hook can learn its source",
-			options{Scheme: flat("red"), TargetHookFor: func(from types.NamespacedName, svc *corev1.Service) error {
+			options{Trusted: true, Scheme: flat("red"), TargetHook: func(svc *corev1.Service) error {
+				from, _ := translate.SourceOf(flat("red"), svc)
 				svc.Annotations = keys.Put(svc.Annotations, from.Namespace, "x")
 				return nil
 			}},

@@ -22,7 +22,7 @@ import (
 //     or the source is refused. So is one that is an IP address or has no dot. Any other
 //     gains a final dot, so that no resolver completes it to a name in the cluster.
 //   - Whatever would travel [BothWays], other than an allocation, travels [ToTarget].
-//     So the selector is always scoped, and the target's annotations are not shown.
+//     So the target's annotations are not shown.
 //
 // The hooks run afterwards, and may set what the tenant may not.
 type Untrusted struct {

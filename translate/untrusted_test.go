@@ -74,7 +74,7 @@ func TestWithheld(t *testing.T) {
 	}}
 	want := []string{"metadata.annotations[a]", "spec.externalIPs[1]", "spec.loadBalancerIP"}
 	assert.Equal(t, want, fixture.Paths(translate.Withheld(svc, opts)))
-	assert.Empty(t, translate.Withheld(svc, options{Scheme: flat("red")}))
+	assert.Empty(t, translate.Withheld(svc, options{Trusted: true, Scheme: flat("red")}))
 }
 
 func TestExternalNames(t *testing.T) {
@@ -101,6 +101,7 @@ func TestExternalNames(t *testing.T) {
 			opts := options{
 				Scheme:        fixture.Must(translate.TableScheme("red", map[string]string{"shop": "edge"})),
 				ClusterDomain: c.domain,
+				Trusted:       true,
 			}
 			assert.Equal(t, c.externalName, fixture.Must(translate.Copy(svc, opts)).Spec.ExternalName, "by default")
 
@@ -131,7 +132,7 @@ func TestExternalNames(t *testing.T) {
 func TestATenantCannotGetPastThePreset(t *testing.T) {
 	for name, optionsOf := range map[string]func(tenant string) options{
 		"our own scheme": func(tenant string) options {
-			return options{Scheme: flat(tenant), RecreateTarget: plan.RecreateAlways}
+			return options{Trusted: true, Scheme: flat(tenant), RecreateTarget: plan.RecreateAlways}
 		},
 		"vcluster": func(tenant string) options {
 			return fixture.Must(vcluster.New(vcluster.Config{Name: tenant, HostNamespace: "host"})).Options()
@@ -158,8 +159,13 @@ func TestATenantCannotGetPastThePreset(t *testing.T) {
 // Without the preset the receipts are in use, and the same tenant still sheds no hook's value.
 func TestATenantCannotGetPastAHook(t *testing.T) {
 	for seed := range uint64(fixture.Cases(50)) {
-		opts := options{Scheme: flat("red"), RecreateTarget: plan.RecreateAlways, TargetHook: guardLoadBalancers}
-		tenant := newTenant(t, seed, opts, options{Scheme: flat("blue")})
+		opts := options{
+			Trusted:        true,
+			Scheme:         flat("red"),
+			RecreateTarget: plan.RecreateAlways,
+			TargetHook:     guardLoadBalancers,
+		}
+		tenant := newTenant(t, seed, opts, options{Trusted: true, Scheme: flat("blue")})
 		for range 25 {
 			tenant.act()
 			tenant.checkHook()
@@ -290,7 +296,7 @@ func (t *tenant) checkPreset() corev1.ServiceType {
 	require.Equal(t, t.Key, recorded, "seed %d", t.seed)
 
 	if len(live.Spec.Selector) > 0 {
-		require.Subset(t, live.Spec.Selector, t.Options.Scheme.Scope(fixture.Namespace), "seed %d", t.seed)
+		require.Subset(t, live.Spec.Selector, t.Options.Scheme.TenantLabels(fixture.Namespace), "seed %d", t.seed)
 		require.False(t, labels.SelectorFromValidatedSet(live.Spec.Selector).Matches(t.neighboursPod), "seed %d", t.seed)
 	}
 	// A name with a final dot is looked up as it is, and any other with each of these added.

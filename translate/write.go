@@ -20,12 +20,12 @@ const recordsAgreement = "records what is agreed"
 //  1. The source is written first, with a receipt for what it takes. If we stop here,
 //     the receipt tells the next pass that those values were no edits of the source's.
 //  2. The target is written next, with the new State. That makes the receipt lapse.
-//  3. The target's allocations are mirrored only in a pass that carries no edit, and
+//  3. The target's allocations are borrowed only in a pass that carries no edit, and
 //     after the target's write. If the source's cluster refuses one, all else is done.
 //  4. The status goes last, or in the next pass if the source was written.
 //
 // A source that has to be recreated is saved on its target first: see writeSourceLast.
-func (p *pass) write(result merged, mirrored sets.Set[plan.Field], seen observation, past history) ([]SidePlan, error) {
+func (p *pass) write(result merged, borrowed sets.Set[plan.Field], seen observation, past history) ([]SidePlan, error) {
 	source := cmp.Or(result.source.Service, p.Source)
 	target := cmp.Or(result.target.Service, p.Target.DeepCopy())
 	p.mark(target, p.Source)
@@ -37,17 +37,17 @@ func (p *pass) write(result merged, mirrored sets.Set[plan.Field], seen observat
 	if isNew {
 		p.storeState(target, next)
 	}
-	if !mirrored.Has(plan.FieldClusterIP) {
-		// While the address is still to be mirrored, the source that we read may be one
+	if !borrowed.Has(plan.FieldClusterIP) {
+		// While the address is still to be borrowed, the source that we read may be one
 		// that we have deleted since, and then the saved one is all that is left.
 		delete(target.Annotations, restoreAnnotation)
 	}
 
 	if result.source.Service != nil || result.target.Service != nil {
-		return p.writeEdits(result, target, next, len(mirrored) > 0)
+		return p.writeEdits(result, target, next, len(borrowed) > 0)
 	}
 	// 3. The allocations.
-	plans, err := p.mirror(mirrored, seen, target, next)
+	plans, err := p.lend(borrowed, seen, target, next)
 	if err != nil || len(plans) > 0 {
 		return plans, err
 	}
@@ -55,7 +55,7 @@ func (p *pass) write(result merged, mirrored sets.Set[plan.Field], seen observat
 }
 
 // writeEdits is write for a pass that carries edits. target is the body with the next State.
-func (p *pass) writeEdits(result merged, target *corev1.Service, next State, owesMirror bool) ([]SidePlan, error) {
+func (p *pass) writeEdits(result merged, target *corev1.Service, next State, owesAllocation bool) ([]SidePlan, error) {
 	// 1. The source.
 	var sourcePlans []SidePlan
 	halfway := p.State
@@ -84,12 +84,12 @@ func (p *pass) writeEdits(result merged, target *corev1.Service, next State, owe
 	}
 	plans := slices.Concat(sourcePlans, targetPlans)
 
-	// 4. The status. It needs the source's new resourceVersion, as a mirror needs the
+	// 4. The status. It needs the source's new resourceVersion, as borrowing needs the
 	// target's new allocations, and only the next pass knows those.
 	_, lacksStatus := p.statusFor(cmp.Or(result.source.Service, p.Source), target)
-	mayAllocate := result.target.Service != nil && p.mirrorsAllocations()
+	mayAllocate := result.target.Service != nil && p.borrowsAllocations()
 	switch {
-	case owesMirror, mayAllocate, writesSource && lacksStatus:
+	case owesAllocation, mayAllocate, writesSource && lacksStatus:
 		const reason = "what the target was given follows in the next pass"
 		return append(plans, p.wait(Source, policy.NextPass, reason, final)), nil
 	case writesSource:
@@ -105,12 +105,6 @@ func (p *pass) writeBookkeeping(target *corev1.Service, state State) ([]SidePlan
 		return nil, err
 	}
 	return append(p.plans(Target, steps, state), p.statusPlans(target, state)...), nil
-}
-
-// mark edits target to have its scope labels and to record source.
-func (p *pass) mark(target, source *corev1.Service) {
-	target.Labels = withScope(target.Labels, p.Scheme.Scope(p.Key.Namespace))
-	p.Scheme.Mark(target, source, false)
 }
 
 // writeSource plans the source's write, which finds the target and the State as given.
@@ -190,10 +184,10 @@ func (p *pass) writeSourceLast(
 	return slices.Concat(p.plans(Target, steps, state), sourcePlans, []SidePlan{wait}), nil
 }
 
-// mirror plans the target's write, and has the source take some of its allocations. One
+// lend plans the target's write, and has the source take some of its allocations. One
 // that takes a recreate goes alone, so that a refused node port cannot lose the source.
 // It returns no plans if there is nothing that the source can take.
-func (p *pass) mirror(
+func (p *pass) lend(
 	fields sets.Set[plan.Field], seen observation, target *corev1.Service, state State,
 ) ([]SidePlan, error) {
 	switch {

@@ -200,8 +200,12 @@ func wholePipeline(b *testing.B, like *corev1.Service) func() bool {
 
 func settledPair(b *testing.B, source *corev1.Service) func() bool {
 	link := synctest.Link{
-		Source: servicetest.NewServer(servicetest.Options{}), Target: servicetest.NewServer(servicetest.Options{}),
-		Key: shape.Key(source), Options: translate.Options{Scheme: fixture.Must(translate.FlatScheme("red", "host"))},
+		Source: servicetest.NewServer(servicetest.Options{}),
+		Target: servicetest.NewServer(servicetest.Options{}),
+		Key: shape.Key(
+			source,
+		),
+		Options: translate.Options{Trusted: true, Scheme: fixture.Must(translate.FlatScheme("red", "host"))},
 	}
 	create(b, link.Source, source)
 	fixture.Must(link.Settle(b.Context()))

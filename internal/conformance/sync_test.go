@@ -21,10 +21,10 @@ import (
 )
 
 // syncHost has the upper half of dualStack's Service ranges, so that its addresses can be
-// mirrored. Half of its node ports are outside dualStack's range.
+// borrowed. Half of its node ports are outside dualStack's range.
 var syncHost = &cluster{ranges: "10.96.128.0/17,fd00:10:96::8000/113", nodePorts: "32568-32967"}
 
-func TestTheAddressMirrorLosesNoSource(t *testing.T) {
+func TestTheBorrowedAddressLosesNoSource(t *testing.T) {
 	// The sides are swapped here, so that the target can have an address outside the source's range.
 	sources := syncHost.use(t).services()
 	targets := dualStack.use(t).services()

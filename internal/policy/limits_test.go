@@ -120,7 +120,7 @@ func tooManyPorts(ctx context.Context, server *servicetest.Server) []refusal {
 	small := fixture.Web("")
 	set := []*corev1.Service{big, fixture.Service("other", "type: Bad")}
 	override := servicegen.Override{Spec: big.Spec}
-	syncing := translate.Options{Scheme: fixture.Must(translate.FlatScheme("red", "host"))}
+	syncing := translate.Options{Trusted: true, Scheme: fixture.Must(translate.FlatScheme("red", "host"))}
 	bigTarget := fixture.Must(translate.Copy(small, syncing))
 	bigTarget.Spec.Ports = big.Spec.Ports
 

@@ -55,7 +55,7 @@ func withOneTarget() *syncer.Syncer {
 	if err != nil {
 		log.Fatal(err)
 	}
-	opts := translate.Options{Scheme: scheme}
+	opts := translate.Options{Scheme: scheme, Trusted: true}
 	target, err := translate.Copy(&corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web"},
 		Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80}}},

@@ -28,7 +28,7 @@ type pass struct {
 
 // run has the numbers of the steps in the comment on Sync.
 func (p *pass) run(ctx context.Context) error {
-	// 1.
+	// 1. Read the caches.
 	pair, err := p.read(ctx, p.Source, p.Target)
 	if err != nil {
 		return err
@@ -37,7 +37,7 @@ func (p *pass) run(ctx context.Context) error {
 		return p.apply(ctx, plans)
 	}
 
-	// 2.
+	// 2. Ask the servers.
 	pair, err = p.readUncached(ctx)
 	if err != nil {
 		return err
@@ -46,7 +46,7 @@ func (p *pass) run(ctx context.Context) error {
 		return p.keep(ctx, translate.State{})
 	}
 
-	// 3 and 4.
+	// 3 and 4. Spec, then status.
 	specErr := p.syncSpec(ctx, pair)
 	return errors.Join(specErr, p.syncStatus(ctx, pair))
 }
@@ -82,7 +82,7 @@ func (p *pass) yieldAllocation(pair translate.Pair, err error) (opts translate.O
 	}
 	opts = p.Options
 	opts.Directions = maps.Clone(opts.Directions)
-	if _, mirrorsAddress := opts.Directions[plan.FieldClusterIP]; mirrorsAddress && pair.Source == nil {
+	if _, borrowsAddress := opts.Directions[plan.FieldClusterIP]; borrowsAddress && pair.Source == nil {
 		// The source was deleted to take its target's address. It is better back with any other.
 		delete(opts.Directions, plan.FieldClusterIP)
 		return opts, true

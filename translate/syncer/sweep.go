@@ -42,7 +42,8 @@ func (s *Syncer) forEachTarget(ctx context.Context, namespace string, visit visi
 	if err := s.validate(); err != nil {
 		return Result{}, err
 	}
-	listed, err := uncached(s.Target).List(ctx, namespace, tenantSelector(s.Options.Scheme))
+	ofTenant := labels.SelectorFromValidatedSet(s.Options.Scheme.TenantLabels(""))
+	listed, err := uncached(s.Target).List(ctx, namespace, ofTenant)
 	if err != nil {
 		return Result{}, fmt.Errorf("list Services in namespace %q: %w", namespace, err)
 	}
@@ -58,18 +59,6 @@ func (s *Syncer) forEachTarget(ctx context.Context, namespace string, visit visi
 		}
 	}
 	return result, policy.JoinErrors(errs)
-}
-
-// tenantSelector has the labels of the scope that do not depend on the source's namespace.
-func tenantSelector(scheme translate.Scheme) labels.Selector {
-	common := labels.Set{}
-	other := scheme.Scope("b")
-	for key, value := range scheme.Scope("a") {
-		if other[key] == value {
-			common[key] = value
-		}
-	}
-	return labels.SelectorFromValidatedSet(common)
 }
 
 func (s *Syncer) sweep(ctx context.Context, source types.NamespacedName, target *corev1.Service, result *Result) error {

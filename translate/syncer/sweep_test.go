@@ -21,6 +21,7 @@ func table(tenant string, namespaces map[string]string) translate.Scheme {
 // have the tenant's labels but not its exact mark.
 func withBystanders(t *testing.T, opts translate.Options) *rig {
 	opts.Scheme = table("red", map[string]string{"shop": "old"})
+	opts.Trusted = true
 	r := newRig(t, opts)
 	r.synced(fixture.Web(""))
 
@@ -28,7 +29,8 @@ func withBystanders(t *testing.T, opts translate.Options) *rig {
 	copied.Name = "copied"
 	unmarked := fixture.Service("old/unmarked", "labels: {svckit/tenant: red}")
 	blues := fixture.Must(translate.Copy(fixture.Service("blues", ""), translate.Options{
-		Scheme: table("blue", map[string]string{"shop": "old"}),
+		Trusted: true,
+		Scheme:  table("blue", map[string]string{"shop": "old"}),
 	}))
 	blues.Labels["svckit/tenant"] = "red"
 	require.NoError(t, r.target.server.Seed(copied, unmarked, blues))

@@ -36,9 +36,9 @@ type Syncer struct {
 	// States keeps the State of each pair. Nil keeps them in memory, which is enough unless
 	// [translate.Options.CallerKeepsState] or DeleteSource must outlast a restart.
 	States Store
-	// Now is the clock for [translate.Options.Grace]. Nil means [time.Now].
-	Now func() time.Time
 
+	// clock is for tests. Nil means time.Now.
+	clock  func() time.Time
 	memory memoryStore
 	// locks keep two passes over one pair apart, as when a sweep meets a worker.
 	locks [64]sync.Mutex
@@ -50,7 +50,7 @@ type Syncer struct {
 //  2. Otherwise it reads both from the servers and plans again. So no stale or missing
 //     entry of a cache leads to a write, a delete, or a wait that would not end.
 //  3. It applies the plans up to the first that fails, and keeps the State of the last
-//     that was applied. If a cluster refuses a mirrored address or node port that would
+//     that was applied. If a cluster refuses a borrowed address or node port that would
 //     hold back all else, it plans once more without that.
 //  4. It sends the source's status, whatever became of the rest.
 //
@@ -107,10 +107,10 @@ func (s *Syncer) store() Store {
 }
 
 func (s *Syncer) now() time.Time {
-	if s.Now == nil {
+	if s.clock == nil {
 		return time.Now()
 	}
-	return s.Now()
+	return s.clock()
 }
 
 // uncached returns the Reader that a client has for asking the server, or nil.

@@ -62,8 +62,10 @@ func newRig(t *testing.T, opts translate.Options) *rig {
 	if opts.Scheme == nil {
 		opts.Scheme = fixture.Must(translate.OneToOneScheme("red", ""))
 	}
+	opts.Trusted = true
 	r := &rig{T: t, source: newSide(servicetest.Options{}), target: newSide(servicetest.Options{ServiceRanges: upperHalf})}
-	r.Syncer = &syncer.Syncer{Source: r.source, Target: r.target, Options: opts, Now: fixture.Clock}
+	r.Syncer = &syncer.Syncer{Source: r.source, Target: r.target, Options: opts}
+	r.SetClock(fixture.Clock)
 	return r
 }
 
@@ -218,7 +220,7 @@ func TestAStateIsKeptOnlyForAWriteThatLanded(t *testing.T) {
 	}
 }
 
-func mirrorAddress() translate.Options {
+func borrowAddress() translate.Options {
 	return translate.Options{
 		Directions:     map[plan.Field]translate.Direction{plan.FieldClusterIP: translate.ToSource},
 		RecreateSource: plan.RecreateAlways,
@@ -226,7 +228,7 @@ func mirrorAddress() translate.Options {
 }
 
 func TestAnAddressOutsideTheSourcesRangeCausesNoWrite(t *testing.T) {
-	r := newRig(t, mirrorAddress())
+	r := newRig(t, borrowAddress())
 	r.source = newSide(servicetest.Options{ServiceRanges: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/16")}})
 	r.Source = r.source
 	require.NoError(t, r.source.server.Seed(fixture.Web("")))
@@ -239,7 +241,7 @@ func TestAnAddressOutsideTheSourcesRangeCausesNoWrite(t *testing.T) {
 }
 
 func TestASourceComesBackThoughItsAddressWasTakenMeanwhile(t *testing.T) {
-	r := newRig(t, mirrorAddress())
+	r := newRig(t, borrowAddress())
 	require.NoError(t, r.source.server.Seed(fixture.Web("finalizers: [example.com/a]")))
 	fixture.Must(r.sync(web))
 	fixture.Must(r.sync(web))
@@ -270,7 +272,7 @@ func TestATenantIsToldWhy(t *testing.T) {
 }
 
 func TestANamespaceWithoutTargetsIsLeftAlone(t *testing.T) {
-	r := newRig(t, translate.Options{Scheme: fixture.Must(translate.TableScheme("red", nil))})
+	r := newRig(t, translate.Options{Trusted: true, Scheme: fixture.Must(translate.TableScheme("red", nil))})
 	assert.Zero(t, fixture.Must(r.sync(web)))
 	assert.Empty(t, r.source.Requests())
 }
@@ -311,7 +313,7 @@ func TestANodePortThatTheTargetRefusesHoldsBackNoEdit(t *testing.T) {
 		r.target.server.Seed(fixture.Service("other", "type: NodePort, ports: [{port: 80, nodePort: 30001}]")),
 	)
 	r.synced(fixture.Web("type: NodePort"))
-	mirrored := r.source.server.Service(web).Spec.Ports
+	borrowed := r.source.server.Service(web).Spec.Ports
 	require.NoError(t, r.source.server.Edit(web, func(svc *corev1.Service) { svc.Spec.Ports[0].NodePort = 30001 }))
 	r.label(r.source, "x")
 
@@ -319,5 +321,5 @@ func TestANodePortThatTheTargetRefusesHoldsBackNoEdit(t *testing.T) {
 	assert.ErrorContains(t, err, "already allocated")
 	assert.Equal(t, "x", r.target.server.Service(web).Labels["a"])
 	fixture.Must(r.sync(web))
-	assert.Equal(t, mirrored, r.source.server.Service(web).Spec.Ports)
+	assert.Equal(t, borrowed, r.source.server.Service(web).Spec.Ports)
 }

@@ -36,18 +36,18 @@ const (
 	serviceKind = "/v1, Kind=Service"
 )
 
-// Scheme is the [translate.Scheme] of one virtual cluster. Get one from [New].
-type Scheme struct {
+// format has the names, labels and annotations of one virtual cluster.
+type format struct {
 	config Config
 	table  namespaceTable
 	// rewritten maps each reserved label key to its form on the host, and original back.
 	rewritten, original map[string]string
 }
 
-func newScheme(config Config, table namespaceTable) *Scheme {
+func newFormat(config Config, table namespaceTable) *format {
 	config.Namespaces = nil // The table stands for it.
 	config.Names = maps.Clone(config.Names)
-	s := &Scheme{config: config, table: table, rewritten: map[string]string{}, original: map[string]string{}}
+	s := &format{config: config, table: table, rewritten: map[string]string{}, original: map[string]string{}}
 	reserved := []string{managedBy, namespaceLabel, controlledBy}
 	if config.Mode == SingleNamespace {
 		reserved = append(reserved, release)
@@ -62,7 +62,7 @@ func newScheme(config Config, table namespaceTable) *Scheme {
 
 // Target returns the host Service of a virtual one. The formula is ambiguous: a-x-b
 // in c and a in b-x-c get one name, and [translate.Sync] reports the second as a conflict.
-func (s *Scheme) Target(virtual types.NamespacedName) (types.NamespacedName, error) {
+func (s *format) Target(virtual types.NamespacedName) (types.NamespacedName, error) {
 	if host, isStored := s.config.Names[virtual]; isStored {
 		return host, nil
 	}
@@ -84,7 +84,7 @@ func (s *Scheme) Target(virtual types.NamespacedName) (types.NamespacedName, err
 }
 
 // Source returns the virtual Service that a host Service's annotations name.
-func (s *Scheme) Source(host *corev1.Service) (types.NamespacedName, error) {
+func (s *format) Source(host *corev1.Service) (types.NamespacedName, error) {
 	if host == nil || host.Annotations[objectName] == "" {
 		return types.NamespacedName{}, translate.ErrUnmarked
 	}
@@ -103,7 +103,7 @@ func (s *Scheme) Source(host *corev1.Service) (types.NamespacedName, error) {
 }
 
 // Mark edits host to have vcluster's annotations, and if it is new, its owner.
-func (s *Scheme) Mark(host, virtual *corev1.Service, isNew bool) {
+func (s *format) Mark(host, virtual *corev1.Service, isNew bool) {
 	if host == nil || virtual == nil {
 		return
 	}
@@ -136,7 +136,7 @@ func (s *Scheme) Mark(host, virtual *corev1.Service, isNew bool) {
 }
 
 // Reserves reports whether an annotation is vcluster's bookkeeping.
-func (s *Scheme) Reserves(annotation string) bool {
+func (s *format) Reserves(annotation string) bool {
 	switch annotation {
 	case objectName, objectNamespace, objectUID, objectKind, objectHostName, objectHostNamespace,
 		managedAnnotations, managedLabels, blockDeletion, skipBacksync:
@@ -145,7 +145,7 @@ func (s *Scheme) Reserves(annotation string) bool {
 	return false
 }
 
-func (s *Scheme) ownService() types.NamespacedName {
+func (s *format) ownService() types.NamespacedName {
 	return types.NamespacedName{Namespace: s.config.HostNamespace, Name: s.config.Name}
 }
 

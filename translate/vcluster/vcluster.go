@@ -48,6 +48,12 @@ type Config struct {
 	OwnerUID types.UID
 }
 
+// Scheme is the [translate.Scheme] of one virtual cluster. Get one from [New].
+type Scheme struct {
+	translate.Scheme
+	format *format
+}
+
 // New checks the configuration and returns its Scheme.
 func New(config Config) (*Scheme, error) {
 	if config.Mode == "SingleNamespace" { // A flag may spell out the default.
@@ -62,11 +68,12 @@ func New(config Config) (*Scheme, error) {
 	if len(errs) > 0 {
 		return nil, rules.AsError(errs)
 	}
-	return newScheme(config, table), nil
+	format := newFormat(config, table)
+	return &Scheme{Scheme: format, format: format}, nil
 }
 
 // Options returns the options under which [translate.Sync] behaves as vcluster's
-// syncer does: the virtual Service mirrors the host's address and node ports, a
+// syncer does: the virtual Service borrows the host's address and node ports, a
 // host Service that was made first has two minutes, a running pair is taken over as
 // it stands, and pairs that a plugin controls are left alone. So is default/kubernetes,
 // which has [SyncKubernetes]. Unlike in vcluster, the IP families cross too.
@@ -74,7 +81,8 @@ func New(config Config) (*Scheme, error) {
 // As in vcluster, tenants are trusted. Set [translate.Options.Untrusted] if they are not.
 func (s *Scheme) Options() translate.Options {
 	return translate.Options{
-		Scheme: s,
+		Scheme:  s,
+		Trusted: true,
 		Directions: map[plan.Field]translate.Direction{
 			plan.FieldClusterIP:      translate.ToSource,
 			plan.FieldIPFamilies:     translate.BothWays,
@@ -85,11 +93,11 @@ func (s *Scheme) Options() translate.Options {
 		RecreateTarget: plan.RecreateAlways,
 		AssumeAgreed:   true,
 		Grace:          2 * time.Minute,
-		Ignore:         s.ignores,
+		Ignore:         s.format.ignores,
 	}
 }
 
-func (s *Scheme) ignores(virtual, host *corev1.Service) bool {
+func (s *format) ignores(virtual, host *corev1.Service) bool {
 	isSkipped := virtual == nil && host != nil && host.Annotations[skipBacksync] == "true"
 	isKubernetes := virtual != nil && shape.Key(virtual) == kubernetesService()
 	isOwnService := host != nil && shape.Key(host) == s.ownService()

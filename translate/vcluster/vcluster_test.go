@@ -154,11 +154,12 @@ func TestTheFamiliesReachTheHost(t *testing.T) {
 func TestASelectorIsNeverWidened(t *testing.T) {
 	// A product with a scheme of its own can run inside a virtual cluster.
 	inner := stringMap{"app": "web", "svckit/tenant": "red"}
-	assert.Subset(t, translate.TargetSelector(single(), "shop", inner), inner)
+	nested := fixture.Web("")
+	nested.Spec.Selector = inner
+	assert.Subset(t, fixture.Must(translate.Copy(nested, single().Options())).Spec.Selector, inner)
 	assert.Subset(t, translate.TargetLabels(single(), "shop", inner), inner)
 
 	forged := fixture.Web("selector: {app: web, " + rewrittenRelease + ": a}")
-	assert.Nil(t, translate.TargetSelector(single(), "shop", forged.Spec.Selector))
 	_, err := translate.Copy(forged, single().Options())
 	assert.Equal(t, []string{"spec.selector[" + rewrittenRelease + "]"}, fixture.InvalidPaths(err))
 }
@@ -307,8 +308,7 @@ func TestPure(t *testing.T) {
 				p,
 				planErr,
 				sourceErr,
-				scheme.HostLabels("a", in[0].Labels, nil),
-				scheme.VirtualLabels(in[0].Labels, in[0].Labels),
+				translate.TargetLabels(scheme, "a", in[0].Labels),
 			}
 		}))
 	}

@@ -113,15 +113,25 @@ func TestLabelMaps(t *testing.T) {
 		},
 		// On purpose: without its forged key, the selector would be wider.
 		"reserved-keys-in-input": func(want *out) { want.Map = nil },
+		// A copy starts from nothing. What the other side has already is left to Sync, as in TestMerge.
+		"metadata-keeps-controlled-by": func(want *out) { delete(want.Map, "vcluster.loft.sh/controlled-by") },
+		"back-with-existing":           func(want *out) { want.Map = stringMap{"app": "new"} },
 	}, func(t *testing.T, in in, want out) {
+		virtual, host := pairOf(in.scheme())
+		var got stringMap
 		switch {
 		case in.Direction == "toVirtual":
-			assert.Equal(t, want.Map, in.scheme().VirtualLabels(in.Host, in.Virtual))
+			host.Spec.Selector = in.Host
+			got = fixture.Must(translate.CopyBack(host, in.scheme().Options())).Spec.Selector
 		case in.Metadata:
-			assert.Equal(t, want.Map, in.scheme().HostLabels(in.Namespace, in.Virtual, in.Host))
+			got = translate.TargetLabels(in.scheme(), in.Namespace, in.Virtual)
 		default:
-			assert.Equal(t, want.Map, translate.TargetSelector(in.scheme(), in.Namespace, in.Virtual))
+			virtual.Spec.Selector = in.Virtual
+			if host, err := translate.Copy(virtual, in.scheme().Options()); err == nil {
+				got = host.Spec.Selector
+			}
 		}
+		assert.Equal(t, want.Map, got)
 	})
 }
 
@@ -137,7 +147,7 @@ func TestServices(t *testing.T) {
 			want.Service.Spec.HealthCheckNodePort = 0
 			want.Service.Status = corev1.ServiceStatus{}
 		},
-		// On purpose: the families cross, or a mirrored address could be of another one.
+		// On purpose: the families cross, or a borrowed address could be of another one.
 		"clusterip-dual-stack": func(want *out) {
 			want.Service.Spec.IPFamilies = []corev1.IPFamily{corev1.IPv4Protocol, corev1.IPv6Protocol}
 			want.Service.Spec.IPFamilyPolicy = ptr.To(corev1.IPFamilyPolicyRequireDualStack)
@@ -172,7 +182,8 @@ type outcome struct {
 func settle(t *testing.T, scheme *vcluster.Scheme, virtualOld, virtual, hostOld, host *corev1.Service) outcome {
 	opts := scheme.Options()
 	opts.CallerKeepsState = true
-	state := fixture.Must(translate.Agree(virtualOld, hostOld, opts))
+	old := translate.Pair{Key: shape.Key(virtual), Source: virtualOld, Target: hostOld, Now: fixture.Clock()}
+	state := fixture.Must(translate.Sync(old, opts))[0].State
 	got := outcome{virtual: virtual, host: host}
 	for range synctest.MostPasses {
 		pair := translate.Pair{

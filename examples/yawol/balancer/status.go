@@ -53,7 +53,7 @@ func SyncStatus(
 		return nil
 	}
 	address := translate.Address{IP: lb.ExternalIP, Ready: lb.Replicas == 0 || lb.ReadyReplicas > 0}
-	decision, p := translate.Publish(svc, address)
+	decision, p := translate.Cluster{}.Publish(svc, address)
 	_, err = apply.Run(ctx, client, p)
 	if err == nil && decision == translate.SetStatus {
 		message := "the load balancer is at " + lb.ExternalIP
@@ -68,7 +68,7 @@ func Release(ctx context.Context, applier apply.Applier, svc *corev1.Service) er
 	if !slices.Contains(svc.Finalizers, Finalizer) {
 		return nil
 	}
-	_, p := translate.Publish(svc, translate.Address{Withdraw: true})
+	_, p := translate.Cluster{}.Publish(svc, translate.Address{Withdraw: true})
 	result, err := apply.Run(ctx, applier, p)
 	if err != nil {
 		return err

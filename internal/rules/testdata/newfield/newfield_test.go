@@ -96,6 +96,7 @@ func TestEachNewFieldIsSynced(t *testing.T) {
 	servers := map[translate.Side]*servicetest.Server{translate.Source: source, translate.Target: target}
 	opts := translate.Options{
 		Scheme:        fixture.Must(translate.OneToOneScheme("red", "red-")),
+		Trusted:       true,
 		SourceVersion: hasMode,
 		TargetVersion: hasMode,
 	}

@@ -1,0 +1,6 @@
+package syncer
+
+import "time"
+
+// SetClock replaces time.Now.
+func (s *Syncer) SetClock(now func() time.Time) { s.clock = now }
