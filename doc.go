@@ -75,5 +75,5 @@
 //
 // Zero options also trust your users. A sync lets externalIPs and every annotation cross
 // unless you set translate.Options.Untrusted. An override may set any field that you do
-// not lock, and a backend may have any address unless you set endpoints.Options.Allow.
+// not lock.
 package svckit

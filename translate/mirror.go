@@ -110,6 +110,10 @@ func MirrorBackends(
 	if err != nil {
 		return nil, err
 	}
+	if shape.NeedsPorts(&source.Spec) {
+		// A pod that lacks every named targetPort is listed, and gets no traffic.
+		backends = slices.DeleteFunc(backends, func(b endpoints.Backend) bool { return len(b.Ports) == 0 })
+	}
 	if opts.Cluster != "" {
 		for i := range backends {
 			backends[i].NodeName = ""

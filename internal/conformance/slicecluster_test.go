@@ -34,7 +34,7 @@ var withSlices = &cluster{
 	},
 }
 
-var ourSlices = endpoints.Options{Manager: slicetest.Manager}
+var ourSlices = endpoints.Options{Manager: slicetest.Manager, Allow: endpoints.AnyAddress}
 
 // sliceWorld is a namespace of one test's own, on that cluster.
 type sliceWorld struct {

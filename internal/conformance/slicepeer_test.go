@@ -173,8 +173,16 @@ func TestSlicesFromRandomPodsEqualKubernetesOwn(t *testing.T) {
 			reasons.Insert(omission.Reason)
 		}
 		compared += len(selection.Backends)
+		usable := slices.DeleteFunc(slices.Clone(selection.Backends), func(b endpoints.Backend) bool {
+			return len(b.Ports) == 0 && svc.Spec.ClusterIP != corev1.ClusterIPNone
+		})
 		p := fixture.Must(
-			endpoints.Compute(svc, selection.Backends, endpoints.Live{}, endpoints.Options{Manager: "m", WithSelector: true}),
+			endpoints.Compute(
+				svc,
+				usable,
+				endpoints.Live{},
+				endpoints.Options{Manager: "m", Allow: endpoints.AnyAddress, WithSelector: true},
+			),
 		)
 		var planned []*discoveryv1.EndpointSlice
 		for _, step := range p.Steps {
@@ -183,7 +191,16 @@ func TestSlicesFromRandomPodsEqualKubernetesOwn(t *testing.T) {
 		require.EventuallyWithT(t, func(t *assert.CollectT) {
 			live := w.slicesOf(svc)
 			require.NotEmpty(t, live)
-			require.Equal(t, slicetest.Lines(live), slicetest.Lines(planned))
+			// Behind a cluster IP Kubernetes lists a pod that serves no port, where we report it.
+			serving := slices.DeleteFunc(slices.Clone(live), func(slice *discoveryv1.EndpointSlice) bool {
+				return len(slice.Ports) == 0 && svc.Spec.ClusterIP != corev1.ClusterIPNone
+			})
+			require.Equal(t, slicetest.Lines(serving), slicetest.Lines(planned))
+			for _, slice := range planned {
+				theirs := maps.Clone(live[0].Labels)
+				theirs[discoveryv1.LabelManagedBy] = "m"
+				require.Equal(t, theirs, slice.Labels)
+			}
 			require.ElementsMatch(t, fixture.Must(endpoints.FromSlices(svc, live)), selection.Backends)
 		}, time.Minute, 50*time.Millisecond, "%v", svc)
 	}
@@ -249,6 +266,16 @@ func randomSelecting(roll fixture.Dice, w *sliceWorld, i int) *corev1.Service {
 			"selector: {tier: ''}",
 		))
 	svc.Spec.PublishNotReadyAddresses = roll(3) == 0
+	svc.Labels = map[string]string{"team": fixture.Pick(roll, "a", "b")}
+	if w.version.Minor() >= 34 {
+		svc.Spec.TrafficDistribution = fixture.Pick(
+			roll,
+			nil,
+			new("PreferClose"),
+			new("PreferSameZone"),
+			new("PreferSameNode"),
+		)
+	}
 	ports := roll(3)
 	if svc.Spec.ClusterIP == "" {
 		ports = max(ports, 1)

@@ -111,7 +111,7 @@ func TestSlicesReplaceAHandWrittenEndpointsObject(t *testing.T) {
 		slicesOnly,
 		svc,
 		backends,
-		endpoints.Options{Manager: "m", RetireLeftovers: true},
+		endpoints.Options{Manager: "m", Allow: endpoints.AnyAddress, RetireLeftovers: true},
 	)
 	require.ErrorIs(t, err, errors.ErrUnsupported, "deleting the mirrored slice alone is no cure")
 

@@ -266,7 +266,7 @@ func generatedTooLarge() []refusal {
 func endpointsTooLarge(ctx context.Context, server *servicetest.Server) []refusal {
 	svc := fixture.Web("selector: null, uid: web-uid")
 	backends := make([]endpoints.Backend, endpoints.MaxBackends+1)
-	opts := endpoints.Options{Manager: "shop.example.com"}
+	opts := endpoints.Options{Manager: "shop.example.com", Allow: endpoints.AnyAddress}
 
 	source := servicetest.Cache(withPorts(policy.MaxPorts))
 	mirrors := syncer.Mirrors{

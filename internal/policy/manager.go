@@ -23,3 +23,7 @@ func ValidateManager(manager string, path *field.Path) field.ErrorList {
 	}
 	return rules.Invalid(path, manager, validation.IsValidLabelValue(manager))
 }
+
+// AllowRequired is the detail of the error for backends that come with no Allow.
+const AllowRequired = "say which addresses may be published: pass the Contains method of their network, " +
+	"or endpoints.AnyAddress"

@@ -39,7 +39,13 @@ func ExampleReconcileEndpoints() {
 	}
 
 	backends := []endpoints.Backend{{Address: "192.0.2.10"}, {Address: "192.0.2.11"}}
-	result, err := apply.ReconcileEndpoints(ctx, server, svc, backends, endpoints.Options{Manager: "shop.example.com"})
+	result, err := apply.ReconcileEndpoints(
+		ctx,
+		server,
+		svc,
+		backends,
+		endpoints.Options{Manager: "shop.example.com", Allow: endpoints.AnyAddress},
+	)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -71,7 +77,7 @@ func ExampleWithLeftovers() {
 
 	svc := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db", UID: "4f1c"}}
 	backends := []endpoints.Backend{{Address: "192.0.2.10"}}
-	opts := endpoints.Options{Manager: "shop.example.com", RetireLeftovers: true}
+	opts := endpoints.Options{Manager: "shop.example.com", Allow: endpoints.AnyAddress, RetireLeftovers: true}
 	_, err := apply.ReconcileEndpoints(context.Background(), apply.WithLeftovers(slices, legacy), svc, backends, opts)
 	if err != nil {
 		log.Fatal(err)
@@ -84,7 +90,13 @@ func ExamplePlanEndpoints() {
 	svc := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db", UID: "4f1c"}}
 	backends := []endpoints.Backend{{Address: "192.0.2.10"}}
 
-	p, err := apply.PlanEndpoints(ctx, server, svc, backends, endpoints.Options{Manager: "shop.example.com"})
+	p, err := apply.PlanEndpoints(
+		ctx,
+		server,
+		svc,
+		backends,
+		endpoints.Options{Manager: "shop.example.com", Allow: endpoints.AnyAddress},
+	)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -156,7 +168,7 @@ func TestRunEndpointsAfterAWriteGoesWrong(t *testing.T) {
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
 			server, svc := servicetest.NewServer(servicetest.Options{}), fixture.Web("selector: null, uid: u")
-			opts := endpoints.Options{Manager: slicetest.Manager}
+			opts := endpoints.Options{Manager: slicetest.Manager, Allow: endpoints.AnyAddress}
 			fixture.Must(apply.ReconcileEndpoints(t.Context(), server, svc, slicetest.Range(0, 101), opts))
 			server.Inject(tt.write, servicetest.FailBefore(tt.err))
 
@@ -189,7 +201,7 @@ func (d dropsEndpoints) CreateSlice(
 func TestAnAddressThatTheServerDropsIsReported(t *testing.T) {
 	client := dropsEndpoints{servicetest.NewServer(servicetest.Options{})}
 	result, err := apply.ReconcileEndpoints(t.Context(), client, fixture.Web("selector: null, uid: u"),
-		slicetest.At("192.0.2.1", "192.0.2.2"), endpoints.Options{Manager: slicetest.Manager})
+		slicetest.At("192.0.2.1", "192.0.2.2"), endpoints.Options{Manager: slicetest.Manager, Allow: endpoints.AnyAddress})
 
 	require.NoError(t, err)
 	assert.Equal(t, []plan.Change{{Field: "endpoints[192.0.2.2]", From: "ready"}}, result.Outcomes[0].NotKept)
@@ -204,7 +216,7 @@ func (unlistable) ListSlices(context.Context, string, labels.Selector) ([]*disco
 
 func TestReconcileEndpointsWritesNothingThatItCouldNotRead(t *testing.T) {
 	server, svc := servicetest.NewServer(servicetest.Options{}), fixture.Web("selector: null, uid: u")
-	backends, opts := slicetest.At("192.0.2.1"), endpoints.Options{Manager: slicetest.Manager}
+	backends, opts := slicetest.At("192.0.2.1"), endpoints.Options{Manager: slicetest.Manager, Allow: endpoints.AnyAddress}
 
 	_, err := apply.ReconcileEndpoints(t.Context(), unlistable{server}, svc, backends, opts)
 	assert.ErrorIs(t, err, context.DeadlineExceeded)

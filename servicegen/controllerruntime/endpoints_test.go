@@ -38,7 +38,13 @@ func ExampleServices_ReconcileEndpoints() {
 		if err != nil || stored == nil {
 			return next, err
 		}
-		return services.ReconcileEndpoints(ctx, owner, stored, backends, endpoints.Options{Manager: "shop.example.com"})
+		return services.ReconcileEndpoints(
+			ctx,
+			owner,
+			stored,
+			backends,
+			endpoints.Options{Manager: "shop.example.com", Allow: endpoints.AnyAddress},
+		)
 	}
 
 	next, err := reconcileDatabase()
@@ -96,7 +102,7 @@ func TestEndpointsClientUpdatesAndRetires(t *testing.T) {
 			slices,
 			svc,
 			backends,
-			endpoints.Options{Manager: "m", RetireLeftovers: true},
+			endpoints.Options{Manager: "m", Allow: endpoints.AnyAddress, RetireLeftovers: true},
 		)
 		require.NoError(t, err)
 	}

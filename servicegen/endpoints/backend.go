@@ -2,6 +2,7 @@ package endpoints
 
 import (
 	"fmt"
+	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -24,7 +25,8 @@ type Backend struct {
 	Address string
 	// Ports gives the number that this backend listens on for each port of the Service,
 	// by that port's name, which is "" for an unnamed one. The backend gets no traffic
-	// for a port that is left out. Nil means every port, at its numeric targetPort.
+	// for a port that is left out. Nil means every port, at its numeric targetPort. A
+	// backend with no port is bad, unless the Service is headless and so serves its name.
 	Ports map[string]int32
 	// State says whether the backend takes traffic.
 	State State
@@ -32,11 +34,15 @@ type Backend struct {
 	Hostname string
 	// NodeName is the backend's node. A Local traffic policy needs it.
 	NodeName string
-	// Zone is the backend's topology zone.
+	// Zone is the backend's topology zone. A trafficDistribution needs it.
 	Zone string
 	// TargetRef names the object behind the address, such as a pod.
 	TargetRef *corev1.ObjectReference
 }
+
+// AnyAddress is an [Options].Allow that refuses nothing. Use it only if whoever names the
+// backends may already reach everything that the cluster can.
+func AnyAddress(netip.Addr) bool { return true }
 
 // State says whether a [Backend] takes traffic. A Service with
 // publishNotReadyAddresses sends traffic to backends in every state.

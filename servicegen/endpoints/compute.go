@@ -58,6 +58,9 @@ func Compute(svc *corev1.Service, backends []Backend, live Live, opts Options) (
 		p.withoutCreates = true
 		p.retires = false
 	}
+	if p.retires {
+		p.chooseRetirements()
+	}
 	steps, err := p.steps(live.Endpoints)
 	if err != nil {
 		return Plan{}, err
@@ -72,9 +75,11 @@ type planner struct {
 
 	// taken has the name of every slice in the namespace that we know of.
 	taken sets.Set[string]
-	// ours and leftovers are sorted by name.
+	// ours, the leftovers that stay, those that are retiring and the others are sorted by name.
 	ours      []*draft
 	leftovers []*discoveryv1.EndpointSlice
+	retiring  []*discoveryv1.EndpointSlice
+	others    []*discoveryv1.EndpointSlice
 	created   []*draft
 
 	retires        bool
@@ -101,6 +106,8 @@ func (p *planner) sortOut(live []*discoveryv1.EndpointSlice) error {
 			p.ours = append(p.ours, &draft{live: slice, changed: changed})
 		case p.isLeftover(slice):
 			p.leftovers = append(p.leftovers, slice)
+		default:
+			p.others = append(p.others, slice)
 		}
 	}
 	return nil
@@ -133,10 +140,10 @@ func (p *planner) warnings() []string {
 	if isLocal && slices.ContainsFunc(p.wanted.endpoints, lacksNode) {
 		warnings = append(warnings, "the Service's Local traffic policy sends nothing to backends that have no NodeName")
 	}
-	if len(p.leftovers) > 0 && !p.retires {
-		warnings = append(warnings, leftoverWarning(p.leftovers))
+	if warning := p.wanted.hintWarning(); warning != "" {
+		warnings = append(warnings, warning)
 	}
-	return warnings
+	return append(warnings, p.strayWarnings()...)
 }
 
 // count returns text such as "1 endpoint" or "2 endpoints".

@@ -19,7 +19,7 @@ import (
 	"github.com/svckit/svckit/servicegen/servicetest"
 )
 
-var managed = endpoints.Options{Manager: slicetest.Manager}
+var managed = endpoints.Options{Manager: slicetest.Manager, Allow: endpoints.AnyAddress}
 
 // stored returns the Service shop/web with a UID and no selector. See [fixture.Service].
 func stored(fields string) *corev1.Service {
@@ -108,6 +108,12 @@ func TestBackendsArePublished(t *testing.T) {
 			want:     []string{"192.0.2.1 ready serving"},
 		},
 		{
+			name:     "behind a headless Service a backend with no port still has its name",
+			service:  "clusterIP: None",
+			backends: []endpoints.Backend{{Address: "192.0.2.1", Ports: map[string]int32{}}},
+			want:     []string{"192.0.2.1 ready serving"},
+		},
+		{
 			name:     "addresses are made canonical",
 			backends: slicetest.At("2001:DB8:0:0::1", "192.0.002.001", "::ffff:192.0.2.2", " 192.0.2.3\r\n"),
 			want: []string{
@@ -191,6 +197,9 @@ func TestABadBackendIsSkipped(t *testing.T) {
 		{"unspecified", endpoints.Backend{Address: "0.0.0.0"}, "Address"},
 		{"loopback in disguise", endpoints.Backend{Address: "::ffff:127.0.0.2"}, "Address"},
 		{"link-local", endpoints.Backend{Address: "169.254.7.7"}, "Address"},
+		{"multicast", endpoints.Backend{Address: "239.1.1.1"}, "Address"},
+		{"broadcast", endpoints.Backend{Address: "255.255.255.255"}, "Address"},
+		{"it has no port", endpoints.Backend{Address: "192.0.2.9", Ports: map[string]int32{}}, "Ports"},
 		{"a family that the Service lacks", endpoints.Backend{Address: "2001:db8::1"}, "Address"},
 		{"the Service's own address", endpoints.Backend{Address: "10.96.0.5"}, "Address"},
 		{"not allowed", endpoints.Backend{Address: "198.51.100.1"}, "Address"},
@@ -257,7 +266,7 @@ func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			server, opts := newServer(t), endpoints.Options{Manager: tt.manager}
+			server, opts := newServer(t), endpoints.Options{Manager: tt.manager, Allow: endpoints.AnyAddress}
 			_, err := apply.ReconcileEndpoints(t.Context(), server, tt.svc, tt.backends, opts)
 			assert.Equal(t, tt.want, fixture.InvalidPaths(err))
 			assert.Empty(t, server.Requests())
@@ -266,6 +275,17 @@ func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 			assert.Equal(t, tt.want, fixture.InvalidPaths(err))
 		})
 	}
+}
+
+func TestAllowIsRequiredOnlyWithBackends(t *testing.T) {
+	server, opts := newServer(t), endpoints.Options{Manager: slicetest.Manager}
+	_, err := apply.ReconcileEndpoints(t.Context(), server, stored(""), slicetest.At("192.0.2.1"), opts)
+	assert.Equal(t, []string{"Allow"}, fixture.InvalidPaths(err))
+	assert.Empty(t, server.Requests())
+
+	publish(t, server, stored(""), slicetest.At("192.0.2.1"), managed)
+	publish(t, server, stored(""), nil, opts)
+	assert.Empty(t, server.Slices())
 }
 
 func TestNoBackendsRemoveOurSlicesFromAnyService(t *testing.T) {
@@ -319,7 +339,14 @@ func TestReadyMayBeSpeltOut(t *testing.T) {
 	svc := fixture.Web("selector: null, uid: web-uid, ipFamilies: [IPv4]")
 	planFor := func(state endpoints.State) endpoints.Plan {
 		backends := []endpoints.Backend{{Address: "192.0.2.1", State: state}}
-		return fixture.Must(endpoints.Compute(svc, backends, endpoints.Live{}, endpoints.Options{Manager: slicetest.Manager}))
+		return fixture.Must(
+			endpoints.Compute(
+				svc,
+				backends,
+				endpoints.Live{},
+				endpoints.Options{Manager: slicetest.Manager, Allow: endpoints.AnyAddress},
+			),
+		)
 	}
 	assert.Equal(t, planFor(endpoints.Ready), planFor("Ready"))
 }

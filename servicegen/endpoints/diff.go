@@ -21,7 +21,7 @@ const (
 	fieldEndpoints plan.Field = "endpoints"
 )
 
-// sameEndpoint compares all that we set. Hints are left to whoever wrote them.
+// sameEndpoint compares all that a slice stores of an endpoint.
 func sameEndpoint(a, b discoveryv1.Endpoint) bool {
 	return slices.Equal(a.Addresses, b.Addresses) &&
 		ptr.Equal(a.Conditions.Ready, b.Conditions.Ready) &&
@@ -30,7 +30,8 @@ func sameEndpoint(a, b discoveryv1.Endpoint) bool {
 		ptr.Equal(a.Hostname, b.Hostname) &&
 		ptr.Equal(a.NodeName, b.NodeName) &&
 		ptr.Equal(a.Zone, b.Zone) &&
-		ptr.Equal(a.TargetRef, b.TargetRef)
+		ptr.Equal(a.TargetRef, b.TargetRef) &&
+		sameHints(a.Hints, b.Hints)
 }
 
 // diff lists what differs between two states of a slice. With no live one it lists
@@ -45,6 +46,13 @@ func diff(live, body *discoveryv1.EndpointSlice) []plan.Change {
 			Field: rules.KeyOf(plan.FieldLabels, key),
 			From:  text.PrintableAt(live.Labels, key),
 			To:    text.PrintableAt(body.Labels, key),
+		})
+	}
+	if live.Annotations[recordKey] != body.Annotations[recordKey] {
+		changes = append(changes, plan.Change{
+			Field: rules.KeyOf(plan.FieldAnnotations, recordKey),
+			From:  text.PrintableAt(live.Annotations, recordKey),
+			To:    text.PrintableAt(body.Annotations, recordKey),
 		})
 	}
 	if !slices.EqualFunc(live.OwnerReferences, body.OwnerReferences, shape.SameReference) {
@@ -143,6 +151,9 @@ func describe(e *discoveryv1.Endpoint) string {
 	addText("hostname", e.Hostname)
 	addText("node", e.NodeName)
 	addText("zone", e.Zone)
+	if e.Hints != nil {
+		parts = append(parts, text.Printable(formatHints(e.Hints)))
+	}
 	if ref := e.TargetRef; ref != nil {
 		words := []string{
 			ref.APIVersion,

@@ -10,7 +10,7 @@
 // backends does not matter, and a second pass writes nothing.
 //
 // Whoever can name a backend can send the Service's traffic anywhere that the cluster
-// reaches. If tenants name them, set [Options].Allow.
+// reaches. So [Options].Allow has to say which addresses may be published.
 //
 // The package is pure. It does no I/O, leaves its inputs alone, returns nothing that
 // shares memory with them, gives equal output for equal input, and is safe for

@@ -30,7 +30,12 @@ func ExampleCompute() {
 		{Address: "192.0.2.11", State: endpoints.NotReady},
 		{Address: "db.example.com"},
 	}
-	p, err := endpoints.Compute(database(), backends, endpoints.Live{}, endpoints.Options{Manager: "shop.example.com"})
+	p, err := endpoints.Compute(
+		database(),
+		backends,
+		endpoints.Live{},
+		endpoints.Options{Manager: "shop.example.com", Allow: endpoints.AnyAddress},
+	)
 	if err != nil {
 		log.Fatal(err)
 	}

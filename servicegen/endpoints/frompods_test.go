@@ -125,8 +125,9 @@ func TestFromPods(t *testing.T) {
 				assert.Empty(t, selection.Backends)
 				return
 			}
-			server := newServer(t)
-			publish(t, server, stored(tt.service), selection.Backends, managed)
+			server, headless := newServer(t), stored(tt.service)
+			headless.Spec.ClusterIP = corev1.ClusterIPNone // It also lists a backend that has no port.
+			publish(t, server, headless, selection.Backends, managed)
 			assert.Equal(t, []string{tt.want}, slicetest.Lines(server.Slices()))
 		})
 	}

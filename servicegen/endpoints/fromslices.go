@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -17,8 +18,8 @@ import (
 
 // FromSlices returns the backends that a Service has now, read as kube-proxy reads
 // them: from every manager's slices of the Service's families, with the ports whose
-// name and protocol are the Service's. Other slices are ignored, and so are those of a
-// mirror, which would otherwise be published twice.
+// name and protocol are the Service's. Other slices are ignored. So is one with the headless
+// label behind a cluster IP, and those of a mirror, which would otherwise be published twice.
 func FromSlices(svc *corev1.Service, live []*discoveryv1.EndpointSlice) ([]Backend, error) {
 	if svc == nil {
 		return nil, rules.AsError(field.ErrorList{field.Required(field.NewPath("service"), "")})
@@ -30,6 +31,7 @@ func FromSlices(svc *corev1.Service, live []*discoveryv1.EndpointSlice) ([]Backe
 	live = slices.DeleteFunc(slices.Clone(live), func(slice *discoveryv1.EndpointSlice) bool {
 		return !shape.IsSliceOf(slice, svc) ||
 			sourcemark.IsMirror(slice) ||
+			metav1.HasLabel(slice.ObjectMeta, corev1.IsHeadlessService) && !shape.IsHeadless(&svc.Spec) ||
 			!slices.Contains(families, corev1.IPFamily(slice.AddressType))
 	})
 	total := 0
@@ -40,13 +42,10 @@ func FromSlices(svc *corev1.Service, live []*discoveryv1.EndpointSlice) ([]Backe
 		return nil, err
 	}
 
-	protocols := map[string]corev1.Protocol{}
-	for _, port := range svc.Spec.Ports {
-		protocols[port.Name] = shape.Protocol(port.Protocol)
-	}
+	ports := newPortTable(svc).byName
 	var backends []Backend
 	for _, slice := range live {
-		numbers := portNumbers(slice, protocols)
+		numbers := portNumbers(slice, ports)
 		for _, listed := range slice.Endpoints {
 			if len(listed.Addresses) == 0 {
 				continue
@@ -65,12 +64,12 @@ func FromSlices(svc *corev1.Service, live []*discoveryv1.EndpointSlice) ([]Backe
 	return backends, nil
 }
 
-// portNumbers returns a slice's usable ports, given the protocol of each Service port.
-func portNumbers(slice *discoveryv1.EndpointSlice, protocols map[string]corev1.Protocol) map[string]int32 {
+// portNumbers returns a slice's usable ports, given the Service's by name.
+func portNumbers(slice *discoveryv1.EndpointSlice, ports map[string]*corev1.ServicePort) map[string]int32 {
 	numbers := map[string]int32{}
 	for _, port := range slice.Ports {
 		name, number := ptr.Deref(port.Name, ""), ptr.Deref(port.Port, 0)
-		matches := protocols[name] == ptr.Deref(port.Protocol, corev1.ProtocolTCP)
+		matches := ports[name] != nil && shape.Protocol(ports[name].Protocol) == ptr.Deref(port.Protocol, corev1.ProtocolTCP)
 		if matches && len(validation.IsValidPortNum(int(number))) == 0 {
 			numbers[name] = number
 		}

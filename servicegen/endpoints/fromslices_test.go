@@ -13,6 +13,7 @@ import (
 
 func TestFromSlicesReadsAsKubeProxyDoes(t *testing.T) {
 	const one = "endpoints: [{addresses: [192.0.2.1]}]"
+	const headless = "metadata: {labels: {service.kubernetes.io/headless: ''}}, "
 	withConditions := func(conditions string) string {
 		return "endpoints: [{addresses: [192.0.2.1], conditions: {" + conditions + "}}]"
 	}
@@ -51,6 +52,13 @@ func TestFromSlicesReadsAsKubeProxyDoes(t *testing.T) {
 		{name: "host names", slice: "addressType: FQDN, " + one},
 		{name: "another Service's slice", slice: "metadata: {labels: {kubernetes.io/service-name: db}}, " + one},
 		{name: "a mirror's slice", slice: "metadata: {labels: {mirror.svckit/replica: 'true'}}, " + one},
+		{name: "the headless label behind a cluster IP", slice: headless + one},
+		{
+			name:    "the headless label of a headless Service",
+			service: "clusterIP: None",
+			slice:   headless + one,
+			want:    inState(endpoints.Ready),
+		},
 		{name: "the old slice of an ExternalName Service", service: "type: ExternalName", slice: one},
 	}
 	for _, tt := range tests {

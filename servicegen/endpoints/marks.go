@@ -3,6 +3,7 @@ package endpoints
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/svckit/svckit/internal/names"
+	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/internal/sourcemark"
 	"github.com/svckit/svckit/ownership"
@@ -24,8 +26,9 @@ const proxyNameLabel = "service.kubernetes.io/service-proxy-name"
 type marks struct {
 	manager string
 	claim   ownership.Claim
-	// inherited has the labels that say what kind of Service it is.
+	// inherited has the labels that come from the Service, and record says so.
 	inherited map[string]string
+	record    record
 
 	namePrefix string
 	nextNumber map[discoveryv1.AddressType]int
@@ -45,22 +48,39 @@ func newMarks(svc *corev1.Service, manager string) (*marks, error) {
 	if err != nil {
 		return nil, err
 	}
-	inherited := map[string]string{}
-	if shape.IsHeadless(&svc.Spec) {
-		inherited[corev1.IsHeadlessService] = ""
-	}
-	for _, key := range []string{proxyNameLabel, sourcemark.MirrorLabel} {
-		if value, ok := svc.Labels[key]; ok {
-			inherited[key] = value
-		}
-	}
+	inherited := inheritedLabels(svc)
+	recorded := slices.DeleteFunc(slices.Sorted(maps.Keys(inherited)), isOnlyTheServices)
 	return &marks{
 		manager:    manager,
 		claim:      claim,
 		inherited:  inherited,
+		record:     record{labels: recorded, hints: hintingOf(svc).zones},
 		namePrefix: svc.Name + "-" + names.Hash(10, svc.Name, manager),
 		nextNumber: map[discoveryv1.AddressType]int{},
 	}, nil
+}
+
+// inheritedLabels returns the labels that Kubernetes would give a Service's slices, without
+// svckit's own, which are about the Service alone.
+func inheritedLabels(svc *corev1.Service) map[string]string {
+	inherited := map[string]string{}
+	for key, value := range svc.Labels {
+		isReserved := key == discoveryv1.LabelServiceName || key == discoveryv1.LabelManagedBy ||
+			key == corev1.IsHeadlessService
+		if !isReserved && !policy.IsBookkeeping(key) {
+			inherited[key] = value
+		}
+	}
+	if shape.IsHeadless(&svc.Spec) {
+		inherited[corev1.IsHeadlessService] = ""
+	}
+	return inherited
+}
+
+// isOnlyTheServices reports a label that a slice may have only if its Service gives it, whoever
+// set it. So it needs no record. The first two hide a slice from kube-proxy.
+func isOnlyTheServices(key string) bool {
+	return key == corev1.IsHeadlessService || key == proxyNameLabel || key == sourcemark.MirrorLabel
 }
 
 // isOurs reports whether a slice of the Service is this manager's to write.
@@ -75,17 +95,18 @@ func (m *marks) isOurs(slice *discoveryv1.EndpointSlice) bool {
 
 // stamp edits meta to carry the marks, and reports whether it lacked any.
 func (m *marks) stamp(meta *metav1.ObjectMeta) (bool, error) {
-	before := maps.Clone(meta.Labels)
+	labelsBefore, recordBefore := maps.Clone(meta.Labels), meta.Annotations[recordKey]
+	for _, key := range readRecord(meta).labels {
+		delete(meta.Labels, key)
+	}
+	maps.DeleteFunc(meta.Labels, func(key, _ string) bool { return isOnlyTheServices(key) })
 	claimed, err := m.claim.StampInto(meta)
 	if err != nil {
 		return false, err
 	}
-	// One that the Service has lost must go: the first two hide a slice from kube-proxy.
-	delete(meta.Labels, corev1.IsHeadlessService)
-	delete(meta.Labels, proxyNameLabel)
-	delete(meta.Labels, sourcemark.MirrorLabel)
 	maps.Copy(meta.Labels, m.inherited)
-	return claimed || !maps.Equal(before, meta.Labels), nil
+	m.record.writeInto(meta)
+	return claimed || !maps.Equal(labelsBefore, meta.Labels) || recordBefore != meta.Annotations[recordKey], nil
 }
 
 // nextName returns the free name with the lowest number. Names are not random, so a

@@ -74,16 +74,6 @@ func TestOurManagersHandWrittenSliceIsTakenOverInPlace(t *testing.T) {
 	assert.Equal(t, "b", server.Slices()[0].Annotations["note"])
 }
 
-func TestOthersHintsCauseNoWrite(t *testing.T) {
-	server, backends := newServer(t), slicetest.At("192.0.2.1")
-	publish(t, server, stored(""), backends, managed)
-	hinted := server.Slices()[0]
-	hinted.Endpoints[0].Hints = &discoveryv1.EndpointHints{ForZones: []discoveryv1.ForZone{{Name: "a"}}}
-	fixture.Must(server.UpdateSlice(t.Context(), hinted))
-
-	assert.Zero(t, publish(t, server, stored(""), backends, managed).Writes())
-}
-
 func TestASliceThatIsNoLongerOursKeepsItsName(t *testing.T) {
 	for _, label := range []string{discoveryv1.LabelManagedBy, discoveryv1.LabelServiceName} {
 		t.Run(label, func(t *testing.T) {
@@ -112,76 +102,71 @@ func TestASliceThatAFinalizerHoldsIsEmptied(t *testing.T) {
 	assert.Equal(t, []string{"192.0.2.1"}, slicetest.Addresses(server.Slices()))
 }
 
-func TestLeftovers(t *testing.T) {
-	const controlled = "metadata: {ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: c, uid: c, controller: true}]}"
-	all := []string{"built-in", "earlier-code", "mirrored", "other-manager", "other-service"}
+func TestSlicesFollowTheServicesLabels(t *testing.T) {
+	type labels = map[string]string
 	tests := []struct {
-		name           string
-		service        string
-		state          endpoints.State
-		retire         bool
-		endpointsLabel string
-		remain         []string
-		endpointsStay  bool
-		warns          bool
+		name          string
+		before, after labels
+		// want leaves out the two labels that every slice has, and the one that someone else adds.
+		want   labels
+		record string
+		writes int
 	}{
-		{name: "are only reported by default", remain: all, endpointsStay: true, warns: true},
-		{name: "are retired on request", retire: true, remain: []string{"other-manager", "other-service"}},
 		{
-			name:          "stay until a backend is ready",
-			state:         endpoints.NotReady,
-			retire:        true,
-			remain:        all,
-			endpointsStay: true,
-			warns:         true,
+			name:   "a slice of the last release gains them in place",
+			after:  labels{"b": "1", "a": "2"},
+			want:   labels{"b": "1", "a": "2"},
+			record: "v1;labels=a,b",
+			writes: 1,
 		},
 		{
-			name:          "do not exist while there is a selector",
-			service:       "selector: {app: web}",
-			retire:        true,
-			remain:        all,
-			endpointsStay: true,
+			name:   "a value follows",
+			before: labels{"a": "1"},
+			after:  labels{"a": "2"},
+			want:   labels{"a": "2"},
+			record: "v1;labels=a",
+			writes: 1,
 		},
+		{name: "one that the Service loses goes", before: labels{"a": "1"}, want: labels{}, writes: 1},
+		{name: "svckit's own are not copied", after: labels{"svckit/owner": "x"}, want: labels{}},
 		{
-			name:           "do not include an Endpoints object that is not mirrored",
-			retire:         true,
-			endpointsLabel: discoveryv1.LabelSkipMirror,
-			remain:         []string{"other-manager", "other-service"},
-			endpointsStay:  true,
+			name:  "nor are those that Kubernetes reserves",
+			after: labels{discoveryv1.LabelServiceName: "db", discoveryv1.LabelManagedBy: "x", corev1.IsHeadlessService: ""},
+			want:  labels{},
 		},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {
-			server := newServer(
-				t,
-				slicetest.Slice("built-in", "endpointslice-controller.k8s.io", ""),
-				slicetest.Slice("mirrored", "endpointslicemirroring-controller.k8s.io", ""),
-				slicetest.Slice("earlier-code", slicetest.Manager, controlled),
-				slicetest.Slice("other-manager", "mesh.example.com", ""),
-				slicetest.Slice(
-					"other-service",
-					"endpointslice-controller.k8s.io",
-					"metadata: {labels: {kubernetes.io/service-name: db}}",
-				),
-			)
-			server.SeedEndpoints(
-				metav1.ObjectMeta{Namespace: "shop", Name: "web", Labels: map[string]string{tt.endpointsLabel: "true"}},
-			)
-			opts := endpoints.Options{Manager: slicetest.Manager, WithSelector: true, RetireLeftovers: tt.retire}
+			server, svc, backends := newServer(t), stored(""), slicetest.At("192.0.2.1")
+			svc.Labels = tt.before
+			publish(t, server, svc, backends, managed)
+			edited := server.Slices()[0]
+			edited.Labels["theirs"] = "kept"
+			fixture.Must(server.UpdateSlice(t.Context(), edited))
 
-			p := publish(t, server, stored(tt.service), []endpoints.Backend{{Address: "192.0.2.1", State: tt.state}}, opts)
+			svc.Labels = tt.after
+			p := publish(t, server, svc, backends, managed)
 
-			require.Equal(t, plan.Create, p.Steps[0].Action, "ours comes first")
-			var remain []string
-			for _, slice := range server.Slices() {
-				if slice.Name != p.Steps[0].Key.Name {
-					remain = append(remain, slice.Name)
-				}
-			}
-			assert.Equal(t, tt.remain, remain)
-			_, err := server.GetEndpoints(t.Context(), fixture.Key("web"))
-			assert.Equal(t, tt.endpointsStay, err == nil)
-			assert.Equal(t, tt.warns, len(p.Warnings) > 0)
+			tt.want["theirs"] = "kept"
+			tt.want[discoveryv1.LabelServiceName] = "web"
+			tt.want[discoveryv1.LabelManagedBy] = slicetest.Manager
+			got := server.Slices()[0]
+			assert.Equal(t, tt.writes, p.Writes())
+			assert.Equal(t, edited.UID, got.UID)
+			assert.Equal(t, tt.want, got.Labels)
+			assert.Equal(t, tt.record, got.Annotations["svckit/managed"])
 		})
 	}
+}
+
+func TestALaterReleasesRecordOfASliceStays(t *testing.T) {
+	later := slicetest.Slice("later", slicetest.Manager, "endpoints: [{addresses: [192.0.2.1]}]")
+	later.Labels["a"] = "1"
+	later.Annotations = map[string]string{"svckit/managed": "v2;labels=a"}
+	server := newServer(t, later)
+
+	publish(t, server, stored(""), slicetest.At("192.0.2.1"), managed)
+
+	assert.Equal(t, later.Annotations, server.Slices()[0].Annotations)
+	assert.Equal(t, later.Labels, server.Slices()[0].Labels)
 }

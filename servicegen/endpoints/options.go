@@ -14,24 +14,24 @@ import (
 	"github.com/svckit/svckit/internal/shape"
 )
 
-// Options adjust [Compute]. Only Manager is required.
+// Options adjust [Compute]. Manager is required, and so is Allow if there are backends.
 type Options struct {
 	// Manager names your controller, in the form "my-operator.example.com". It is the
 	// value of the slices' managed-by label, so it cannot hold a slash. Slices of other
 	// managers are left alone, so several can add backends to one Service.
 	Manager string
-	// Allow, if set, reports whether an address may be published. Set it whenever
-	// addresses come from people who may not reach everything that the cluster can.
+	// Allow reports whether an address may be published. Pass the Contains method of the
+	// network that your backends are in, or [AnyAddress].
 	Allow func(netip.Addr) bool
 	// WithSelector allows backends for a Service that also selects pods. Traffic then
 	// goes to both.
 	WithSelector bool
 	// RetireLeftovers deletes what still sends the traffic of a Service without a
-	// selector elsewhere, once a backend of ours is ready:
+	// selector elsewhere, once ready backends serve the same ports:
 	//
 	//   - the slices that Kubernetes made while the Service had a selector;
-	//   - the Endpoints object, unless it has the skip-mirror label, and the slices that
-	//     Kubernetes mirrors from it;
+	//   - the Endpoints object, unless it has the skip-mirror label or is a leader lock, and
+	//     the slices that Kubernetes mirrors from it;
 	//   - slices of this Manager that another object controls, as earlier code may leave.
 	//
 	// Without it, [Plan].Warnings names those slices.
@@ -50,6 +50,9 @@ func SelectorFor(svc *corev1.Service, backends []Backend, opts Options) (labels.
 
 func validateInput(svc *corev1.Service, backends []Backend, opts Options) error {
 	errs := policy.ValidateManager(opts.Manager, field.NewPath("Manager"))
+	if len(backends) > 0 && opts.Allow == nil {
+		errs = append(errs, field.Required(field.NewPath("Allow"), policy.AllowRequired))
+	}
 	if svc == nil {
 		return rules.AsError(append(errs, field.Required(field.NewPath("service"), "")))
 	}

@@ -75,12 +75,18 @@ func (d *draft) isTerminating() bool { return d.live != nil && d.live.DeletionTi
 //
 // It never moves an endpoint only to make slices fuller.
 func pack(w *wanted, drafts []*draft) []*draft {
-	// 1.
+	// 1. Keep what fits.
+	droppedHints := map[netip.Addr]*discoveryv1.EndpointHints{}
 	for _, d := range drafts {
-		d.keepWanted(w)
+		d.keepWanted(w, droppedHints)
+	}
+	for _, e := range w.endpoints {
+		if e.slice == nil {
+			e.othersHints = droppedHints[e.addr]
+		}
 	}
 
-	// 2.
+	// 2. Follow the ports.
 	timesDropped := map[netip.Addr]int{}
 	for _, d := range drafts {
 		for _, addr := range d.dropped {
@@ -93,7 +99,7 @@ func pack(w *wanted, drafts []*draft) []*draft {
 		}
 	}
 
-	// 3.
+	// 3. Find the room.
 	room := vacancies{inUse: map[group][]*draft{}, emptied: map[discoveryv1.AddressType][]*draft{}}
 	for _, d := range drafts {
 		d.handsOver = slices.ContainsFunc(d.dropped, w.hasAddress)
@@ -106,7 +112,7 @@ func pack(w *wanted, drafts []*draft) []*draft {
 		}
 	}
 
-	// 4.
+	// 4. Place the rest.
 	unplaced := map[group][]*endpoint{}
 	for _, e := range w.endpoints {
 		if e.slice == nil {
@@ -122,11 +128,13 @@ func pack(w *wanted, drafts []*draft) []*draft {
 
 func (w *wanted) hasAddress(addr netip.Addr) bool { return len(w.byAddress[addr]) > 0 }
 
-// keepWanted is step 1 of [pack].
-func (d *draft) keepWanted(w *wanted) {
+// keepWanted is step 1 of [pack]. It notes others' hints on what it drops, which move with the address.
+func (d *draft) keepWanted(w *wanted, droppedHints map[netip.Addr]*discoveryv1.EndpointHints) {
+	weGiveHints := w.hinting.zones || readRecord(&d.live.ObjectMeta).hints
 	d.group = group{addressType: d.live.AddressType, ports: w.ports.of(d.live)}
 	for i := range d.live.Endpoints {
 		listed := &d.live.Endpoints[i]
+		hints := othersHints(listed, weGiveHints)
 		for position, address := range listed.Addresses {
 			addr, _ := shape.ParseIP(address) // Nothing wants the zero Addr.
 			e := w.byIdentity[w.identify(addr, d.ports, ptr.Deref(listed.Hostname, ""))]
@@ -134,8 +142,10 @@ func (d *draft) keepWanted(w *wanted) {
 			keeps := position == 0 && e != nil && e.slice == nil && e.group() == d.group && !d.isTerminating()
 			if keeps {
 				d.add(e)
+				e.othersHints = hints
 			} else {
 				d.dropped = append(d.dropped, addr)
+				droppedHints[addr] = cmp.Or(droppedHints[addr], hints)
 			}
 			if !keeps || !sameEndpoint(*listed, w.render(e)) {
 				d.changed = true

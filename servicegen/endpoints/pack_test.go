@@ -123,7 +123,7 @@ func TestARepeatIsDroppedOnlyAfterItsTwinIsConfirmed(t *testing.T) {
 	publish(t, server, svc, backends, managed)
 	twin := server.Slices()[0]
 	twin.Name = "x-twin"
-	twin.ResourceVersion = ""
+	twin.UID = ""
 	require.NoError(t, server.SeedSlices(twin))
 
 	p := publish(t, server, svc, backends, managed)
@@ -132,6 +132,20 @@ func TestARepeatIsDroppedOnlyAfterItsTwinIsConfirmed(t *testing.T) {
 	assert.Empty(t, p.Steps[0].Changes)
 	assert.True(t, p.Steps[1].Cleanup)
 	assert.Equal(t, []string{"192.0.2.1"}, slicetest.Addresses(server.Slices()))
+}
+
+func TestRemovingOneOf200BackendsOnAnAddressLeavesTheOthersAlone(t *testing.T) {
+	server := newServer(t)
+	var backends []endpoints.Backend
+	for i := range int32(200) {
+		backends = append(backends, endpoints.Backend{Address: "192.0.2.1", Ports: map[string]int32{"http": 7000 + i}})
+	}
+	publish(t, server, stored(""), backends, managed)
+
+	p := publish(t, server, stored(""), backends[1:], managed)
+
+	assert.Equal(t, []plan.Action{plan.Update, plan.Delete}, writesOf(p))
+	assert.Len(t, server.Slices(), 199)
 }
 
 func TestNoWantedRouteIsEverMissing(t *testing.T) {

@@ -1,12 +1,10 @@
 package endpoints
 
 import (
-	"net/netip"
 	"slices"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/svckit/svckit/servicegen/plan"
 )
@@ -47,29 +45,6 @@ func confirmation(live *discoveryv1.EndpointSlice) Step {
 		"changes nothing, but confirms that it has the addresses that another slice drops")
 	step.Slice = live.DeepCopy()
 	return step
-}
-
-// heirs returns the slices that have an address which this plan takes from another.
-func (p *planner) heirs() sets.Set[*draft] {
-	if p.withoutCreates {
-		return nil
-	}
-	leaving := sets.New[netip.Addr]()
-	for _, d := range p.ours {
-		leaving.Insert(d.dropped...)
-	}
-	if p.retires {
-		for _, slice := range p.leftovers {
-			leaving.Insert(addressesIn(slice)...)
-		}
-	}
-	heirs := sets.New[*draft]()
-	for addr := range leaving {
-		for _, e := range p.wanted.byAddress[addr] {
-			heirs.Insert(e.slice)
-		}
-	}
-	return heirs
 }
 
 func (p *planner) stepFor(d *draft) (Step, error) {

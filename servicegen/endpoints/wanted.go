@@ -32,6 +32,8 @@ type endpoint struct {
 	backend *Backend
 	// slice is where packing has put it.
 	slice *draft
+	// othersHints is what someone else gave the endpoint, and is kept in place of our own.
+	othersHints *discoveryv1.EndpointHints
 }
 
 // wanted is what the backends ask for.
@@ -40,6 +42,7 @@ type wanted struct {
 	allow    func(netip.Addr) bool
 	families []corev1.IPFamily
 	ports    *portTable
+	hinting  hinting
 
 	// endpoints is in the order of the backends, without repeats.
 	endpoints  []*endpoint
@@ -54,6 +57,7 @@ func newWanted(svc *corev1.Service, backends []Backend, allow func(netip.Addr) b
 		allow:      allow,
 		families:   familiesOf(svc),
 		ports:      newPortTable(svc),
+		hinting:    hintingOf(svc),
 		byIdentity: make(map[identity]*endpoint, len(backends)),
 		byAddress:  make(map[netip.Addr][]*endpoint, len(backends)),
 	}
@@ -93,6 +97,11 @@ func (w *wanted) add(backend *Backend, path *field.Path) {
 	if lacksPorts && len(ports.ports) == 0 {
 		return
 	}
+	if len(ports.ports) == 0 && len(w.svc.Spec.Ports) > 0 && !shape.IsHeadless(&w.svc.Spec) {
+		const detail = "the backend serves none of the Service's ports; nil means all of them"
+		w.skipped = append(w.skipped, field.Required(path.Child("Ports"), detail))
+		return
+	}
 
 	id := w.identify(addr, ports, backend.Hostname)
 	if earlier := w.byIdentity[id]; earlier != nil {
@@ -126,6 +135,8 @@ func (w *wanted) checkAddress(address string, backend *field.Path) (netip.Addr, 
 		problem = "must be an IP address, without a port or a zone"
 	case apiserver.IsSpecialIP(addr):
 		problem = apiserver.SpecialIPProblem
+	case addr.IsMulticast() || addr == netip.AddrFrom4([4]byte{255, 255, 255, 255}):
+		problem = "may not be multicast or broadcast"
 	case !slices.Contains(w.families, familyOf(addr)):
 		problem = "is " + string(familyOf(addr)) + ", which is not among the Service's ipFamilies"
 	case slices.ContainsFunc(shape.ClusterIPs(&w.svc.Spec), isThisAddress):
@@ -169,21 +180,26 @@ func compareBackends(a, b *Backend) int {
 
 // render returns the endpoint as a slice lists it.
 func (w *wanted) render(e *endpoint) discoveryv1.Endpoint {
-	return discoveryv1.Endpoint{
+	listed := discoveryv1.Endpoint{
 		Addresses:  []string{e.addr.String()},
 		Conditions: e.backend.State.conditions(w.svc.Spec.PublishNotReadyAddresses),
 		Hostname:   nilIfEmpty(e.backend.Hostname),
 		NodeName:   nilIfEmpty(e.backend.NodeName),
 		Zone:       nilIfEmpty(e.backend.Zone),
 		TargetRef:  e.backend.TargetRef.DeepCopy(),
+		Hints:      e.othersHints.DeepCopy(),
 	}
+	if listed.Hints == nil {
+		listed.Hints = w.hinting.of(&listed)
+	}
+	return listed
 }
 
-func (w *wanted) anyIsReady() bool {
-	return slices.ContainsFunc(w.endpoints, func(e *endpoint) bool {
-		return e.backend.State == Ready || w.svc.Spec.PublishNotReadyAddresses
-	})
+func (w *wanted) isReady(e *endpoint) bool {
+	return e.backend.State == Ready || w.svc.Spec.PublishNotReadyAddresses
 }
+
+func (w *wanted) anyIsReady() bool { return slices.ContainsFunc(w.endpoints, w.isReady) }
 
 func nilIfEmpty(value string) *string {
 	if value == "" {

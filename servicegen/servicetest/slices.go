@@ -84,11 +84,12 @@ func (s *Server) DeleteEndpoints(
 	})
 }
 
-// SeedSlices creates EndpointSlices, as another client would. The Server runs no
-// controllers, so seed the slices that a selector would have given a Service.
+// SeedSlices creates EndpointSlices. Like [Server.Seed] it takes stored ones too, and keeps their
+// UID and timestamps. The Server runs no controllers, so seed the slices that a selector would
+// have given a Service.
 func (s *Server) SeedSlices(slices ...*discoveryv1.EndpointSlice) error {
 	for i, slice := range slices {
-		if _, err := s.slices.create(slice); err != nil {
+		if err := s.slices.seed(slice); err != nil {
 			return fmt.Errorf("seed EndpointSlice %d: %w", i, err)
 		}
 	}

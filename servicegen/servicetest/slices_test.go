@@ -45,6 +45,18 @@ func TestSliceDeletesHonourPreconditionsAndFinalizers(t *testing.T) {
 	assert.Empty(t, server.Slices())
 }
 
+func TestSeedSlicesTakesAStoredSlice(t *testing.T) {
+	first, second := servicetest.NewServer(servicetest.Options{}), servicetest.NewServer(servicetest.Options{})
+	require.NoError(t, first.SeedSlices(slicetest.Slice("a", "m", ""), slicetest.Slice("b", "m", "")))
+	stored := first.Slices()[1]
+
+	require.NoError(t, second.SeedSlices(stored))
+
+	assert.Equal(t, stored.UID, second.Slices()[0].UID)
+	assert.Error(t, second.SeedSlices(stored), "its name is taken")
+	assert.Empty(t, second.Requests())
+}
+
 func TestSliceWritesAreCountedAndMeetFaults(t *testing.T) {
 	server, timeout := servicetest.NewServer(servicetest.Options{}), errors.New("timeout")
 	server.Inject(1, servicetest.FailBefore(timeout))

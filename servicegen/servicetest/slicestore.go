@@ -81,6 +81,34 @@ func (s *sliceStore) create(sent *discoveryv1.EndpointSlice) (*discoveryv1.Endpo
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	slice, err := s.prepareCreate(sent)
+	if err != nil {
+		return nil, err
+	}
+	return s.commit(slice), nil
+}
+
+func (s *sliceStore) seed(given *discoveryv1.EndpointSlice) error {
+	if given == nil {
+		return errNoSlice
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	unversioned := given.DeepCopy()
+	unversioned.ResourceVersion = ""
+	slice, err := s.prepareCreate(unversioned)
+	if err != nil {
+		return err
+	}
+	slice.UID = cmp.Or(given.UID, slice.UID)
+	slice.CreationTimestamp = cmp.Or(given.CreationTimestamp, slice.CreationTimestamp)
+	slice.DeletionTimestamp = unversioned.DeletionTimestamp
+	s.commit(slice)
+	return nil
+}
+
+// prepareCreate returns what a create would store, or the server's refusal.
+func (s *sliceStore) prepareCreate(sent *discoveryv1.EndpointSlice) (*discoveryv1.EndpointSlice, error) {
 	slice := s.decode(sent)
 	if slice.Name == "" && slice.GenerateName != "" {
 		slice.Name = apiserver.GeneratedName(slice.GenerateName, fmt.Sprintf("%05d", s.revision))
@@ -98,7 +126,7 @@ func (s *sliceStore) create(sent *discoveryv1.EndpointSlice) (*discoveryv1.Endpo
 	case s.slices[metaKey(&slice.ObjectMeta)] != nil:
 		return nil, apierrors.NewAlreadyExists(sliceResource, slice.Name)
 	}
-	return s.commit(slice), nil
+	return slice, nil
 }
 
 func (s *sliceStore) update(sent *discoveryv1.EndpointSlice) (*discoveryv1.EndpointSlice, error) {

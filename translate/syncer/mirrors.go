@@ -44,6 +44,7 @@ type Mirrors struct {
 	Options translate.MirrorOptions
 	// Endpoints is for the mirrors' slices. Its Manager is required, and also keeps
 	// these mirrors apart from another controller's. WithSelector is always taken as set.
+	// Allow is required too, but for a source with a selector in the mirrors' own cluster.
 	Endpoints endpoints.Options
 	// Namespaces is where mirrors may be, and so where old ones are looked for. The
 	// default is every namespace.
@@ -93,7 +94,8 @@ func (m *Mirrors) Reconcile(
 	}
 
 	// 1.
-	desired, backends, err := m.read(ctx, source, at)
+	opts := m.Endpoints
+	desired, backends, err := m.read(ctx, source, at, &opts)
 	slicesUnread := errors.Is(err, translate.ErrSourceUnread)
 	if err != nil && !slicesUnread {
 		return MirrorResult{}, err
@@ -109,7 +111,6 @@ func (m *Mirrors) Reconcile(
 
 	// 3.
 	var sliceErrs []error
-	opts := m.Endpoints
 	opts.WithSelector = true // Someone may add one, and the source's dead pods must still go.
 	wanted := sets.New(at...)
 	for _, outcome := range services.Outcomes {
@@ -163,9 +164,9 @@ func (m *Mirrors) validate(source types.NamespacedName, at []types.NamespacedNam
 }
 
 // read returns the desired mirrors and their backends. It returns the mirrors along
-// with [translate.ErrSourceUnread] too.
+// with [translate.ErrSourceUnread] too. It gives opts an Allow if this source needs none.
 func (m *Mirrors) read(
-	ctx context.Context, key types.NamespacedName, at []types.NamespacedName,
+	ctx context.Context, key types.NamespacedName, at []types.NamespacedName, opts *endpoints.Options,
 ) ([]*corev1.Service, []endpoints.Backend, error) {
 	if len(at) == 0 {
 		return nil, nil, nil
@@ -198,6 +199,14 @@ func (m *Mirrors) read(
 		return nil, nil, fmt.Errorf("list the EndpointSlices of Service %s: %w", key, err)
 	}
 	backends, err := translate.MirrorBackends(source, live, m.Options)
+	if len(backends) > 0 && opts.Allow == nil {
+		// Only the pods of our own cluster have addresses that no one could choose.
+		if len(source.Spec.Selector) == 0 || m.Options.Cluster != "" {
+			required := field.Required(field.NewPath("Endpoints", "Allow"), policy.AllowRequired)
+			return nil, nil, rules.AsError(field.ErrorList{required})
+		}
+		opts.Allow = endpoints.AnyAddress
+	}
 	return desired, backends, err
 }
 

@@ -44,7 +44,7 @@ func ExampleMirrors() {
 		Source: east, SourceSlices: east,
 		Target: west, TargetSlices: west,
 		Options:   translate.MirrorOptions{Cluster: "east"},
-		Endpoints: endpoints.Options{Manager: "shop.example.com"},
+		Endpoints: endpoints.Options{Manager: "shop.example.com", Allow: endpoints.AnyAddress},
 	}
 	web := types.NamespacedName{Namespace: "shop", Name: "web"}
 	at := []types.NamespacedName{{Namespace: "shop", Name: "web-east"}}
@@ -74,7 +74,7 @@ func newMirrored(t *testing.T) *mirrored {
 		Source: east, SourceSlices: east,
 		Target: west, TargetSlices: west,
 		Options:   translate.MirrorOptions{Cluster: "east"},
-		Endpoints: endpoints.Options{Manager: slicetest.Manager},
+		Endpoints: endpoints.Options{Manager: slicetest.Manager, Allow: endpoints.AnyAddress},
 	}}
 	fixture.Must(m.pass(t))
 	require.Equal(t, []string{"10.1.0.1 http:8080/TCP ready serving"}, slicetest.Lines(west.Slices()))
@@ -254,6 +254,57 @@ func TestAMirrorWhoseRecreateFailsStillFollowsItsSource(t *testing.T) {
 			assert.Equal(t, []string{"10.1.0.2"}, slicetest.Addresses(m.west.Slices()))
 		})
 	}
+}
+
+func TestAMirrorNeedsAllowButForThePodsOfItsOwnCluster(t *testing.T) {
+	tests := []struct {
+		name, cluster string
+		selector      map[string]string
+		refused       []string
+	}{
+		{name: "pods of this cluster", selector: map[string]string{"app": "web"}},
+		{
+			name:     "pods of another",
+			cluster:  "east",
+			selector: map[string]string{"app": "web"},
+			refused:  []string{"Endpoints.Allow"},
+		},
+		{name: "addresses that someone named", refused: []string{"Endpoints.Allow"}},
+	}
+	for _, tt := range tests {
+		t.Run(tt.name, func(t *testing.T) {
+			server, source := servicetest.NewServer(servicetest.Options{}), fixture.Web("")
+			source.Spec.Selector = tt.selector
+			require.NoError(t, server.Seed(source))
+			require.NoError(t, server.SeedSlices(slicetest.Slice("pods", "m", "endpoints: [{addresses: [10.1.0.1]}]")))
+			mirrors := syncer.Mirrors{
+				Source: server, SourceSlices: server,
+				Target: server, TargetSlices: server,
+				Options:   translate.MirrorOptions{Cluster: tt.cluster},
+				Endpoints: endpoints.Options{Manager: slicetest.Manager},
+			}
+
+			_, err := mirrors.Reconcile(t.Context(), fixture.Key("web"), fixture.Keys("edge/web"))
+
+			assert.Equal(t, tt.refused, fixture.InvalidPaths(err))
+			if tt.refused == nil {
+				assert.Equal(t, []string{"10.1.0.1", "10.1.0.1"}, slicetest.Addresses(server.Slices()))
+			} else {
+				assert.Empty(t, server.Writes())
+			}
+		})
+	}
+}
+
+func TestAMirrorIsEmptiedWhenItsSourcesPodsServeNoPort(t *testing.T) {
+	m := newMirrored(t)
+	portless := m.east.Slices()[0]
+	portless.Ports = nil
+	fixture.Must(m.east.UpdateSlice(t.Context(), portless))
+
+	fixture.Must(m.pass(t))
+
+	assert.Empty(t, m.west.Slices())
 }
 
 func TestMirrorsNameAllThatIsMissing(t *testing.T) {

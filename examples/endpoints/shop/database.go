@@ -53,7 +53,7 @@ func (c Cluster) MirrorDatabase(ctx context.Context) ([]plan.Event, error) {
 	mirrors := syncer.Mirrors{
 		Source: c.Services, SourceSlices: c.Slices,
 		Target: c.Services, TargetSlices: c.Slices,
-		Endpoints: endpoints.Options{Manager: manager},
+		Endpoints: endpoints.Options{Manager: manager, Allow: databaseNetwork.Contains},
 	}
 	source := types.NamespacedName{Namespace: "shop", Name: "db"}
 	result, err := mirrors.Reconcile(ctx, source, []types.NamespacedName{{Namespace: "edge", Name: "db"}})
