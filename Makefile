@@ -4,6 +4,8 @@ SUPPORTED := $(strip $(shell cat internal/apiserver/releases.txt))
 OLDEST := $(firstword $(SUPPORTED))
 NEWEST := $(lastword $(SUPPORTED))
 KUBERNETES_VERSIONS ?= $(NEWEST) $(OLDEST)
+# The newest version whose package has kube-proxy.
+TRAFFIC_VERSION ?= $(filter 1.34.%,$(SUPPORTED))
 FUZZTIME ?= 20s
 BENCHCOUNT ?= 10
 
@@ -13,7 +15,7 @@ BENCHSTAT := $(TOOLS)/golang.org/x/perf/cmd/benchstat@v0.0.0-20260908200009-22c9
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: test race lint conformance conformance-all record importers fuzz bench api
+.PHONY: test race lint conformance conformance-all traffic record importers fuzz bench api
 
 # Sets assets to the folder of one version's binaries, unless KUBEBUILDER_ASSETS names one.
 find-assets = assets=$${KUBEBUILDER_ASSETS:-$$(hack/kube-assets $(1))}
@@ -45,6 +47,11 @@ conformance:
 
 conformance-all:
 	$(MAKE) conformance KUBERNETES_VERSIONS='$(SUPPORTED)' KUBEBUILDER_ASSETS=
+
+# The cases mostly wait, so they run side by side however few the cores.
+traffic:
+	$(call find-assets,$(TRAFFIC_VERSION)); \
+	SVCKIT_TRAFFIC_ASSETS=$$assets go -C internal/conformance test -count=1 -timeout=1h -parallel=60 ./traffic $(ARGS)
 
 # Stores each server's answers in internal/fixture/testdata/answers, for the unit tests.
 record: KUBERNETES_VERSIONS = $(SUPPORTED)
