@@ -187,6 +187,7 @@ func TestQuestionsAboutOneKey(t *testing.T) {
 		{"no ranges do not", Closes(corev1.AnnotationLoadBalancerSourceRangesKey, " "), false},
 		{"an unknown key does not", Closes("example.com/internal", "true"), false},
 		{"nlb guides the cleanup", GuidesCleanup(aws+"type", "nlb"), true},
+		{"any resource group does", GuidesCleanup(azure+"load-balancer-resource-group", "shop"), true},
 		{"external would prevent it", GuidesCleanup(aws+"type", "external"), false},
 		{"an unknown key guides nothing", GuidesCleanup("example.com/a", ""), false},
 		{"a cloud's finalizer", HasFinalizer(balancer(heldBy("service.k8s.aws/resources"))), true},

@@ -41,7 +41,7 @@ func IsWrittenByController(key string) bool { return find(annotation, key).writt
 // it, the cloud looks for another kind, finds none, and leaves the real one running.
 func GuidesCleanup(key, value string) bool {
 	r := find(annotation, key)
-	return r.guidesCleanup != "" && r.meaningOf(value) == r.guidesCleanup
+	return r.guidesCleanup != nil && r.guidesCleanup(value) != ""
 }
 
 // IsFinalizer reports whether a finalizer is one that a cloud keeps until its load balancer is gone.

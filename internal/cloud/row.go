@@ -36,8 +36,8 @@ type row struct {
 
 	access access
 	pins   pin
-	// guidesCleanup is the meaning by which a cloud finds the load balancer that it must delete.
-	guidesCleanup string
+	// guidesCleanup returns "" unless a cloud needs the value to find what it must delete.
+	guidesCleanup func(value string) string
 	// written is set if a controller writes the key, so that no desired Service should carry it.
 	written bool
 	// reachesOthers is set for a label whose effect goes beyond the Service's own clients.

@@ -3,6 +3,7 @@ package cloud
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -52,7 +53,7 @@ var table = []row{
 		harmless: hasClass,
 		// Not "external": the AWS Load Balancer Controller cleans up by its finalizer, and
 		// goes on serving a Service of any type for as long as the annotation asks it to.
-		guidesCleanup: "nlb",
+		guidesCleanup: oneOf("nlb"),
 		source:        awsProvider + "aws_validations.go and aws.go; " + awsController + "docs/guide/service/nlb.md",
 	},
 	{
@@ -109,7 +110,12 @@ var table = []row{
 	},
 	{key: azure + "pip-name", pins: byName, onEdit: newAddress, source: azureProvider + "provider/azure_loadbalancer.go"},
 	{key: azure + "pip-name-ipv6", pins: byName, onEdit: newAddress, source: azureProvider + "consts/consts.go"},
-	{key: azure + "pip-ip-tags", onEdit: newAddress, source: azureProvider + "provider/azure_loadbalancer.go"},
+	{
+		key:      azure + "pip-ip-tags",
+		onEdit:   newAddress,
+		harmless: isRemoved,
+		source:   azureProvider + "provider/azure_loadbalancer.go",
+	},
 	{
 		key:      azure + "load-balancer-ipv4",
 		pins:     byAddress,
@@ -123,6 +129,11 @@ var table = []row{
 		onEdit:   newAddress,
 		harmless: pinsWhatItHas,
 		source:   azureProvider + "consts/consts.go",
+	},
+	{
+		key:           azure + "load-balancer-resource-group", // It is where Azure looks for the public address to release.
+		guidesCleanup: strings.TrimSpace,
+		source:        azureProvider + "provider/azure_loadbalancer.go",
 	},
 	{key: azure + "allowed-ip-ranges", access: allowsRanges, source: azureProvider + "consts/consts.go"},
 	{key: azure + "allowed-service-tags", access: allowsGroups, source: azureProvider + "consts/consts.go"},
@@ -148,7 +159,7 @@ var table = []row{
 		access:        private,
 		onEdit:        gkeReplaces,
 		harmless:      staysInternal,
-		guidesCleanup: "Internal",
+		guidesCleanup: gkeInternal,
 		source:        gcpProvider + "gce_annotations.go and gce_loadbalancer.go",
 	},
 	{
@@ -157,10 +168,14 @@ var table = []row{
 		access:        private,
 		onEdit:        gkeReplaces,
 		harmless:      staysInternal,
-		guidesCleanup: "Internal",
+		guidesCleanup: gkeInternal,
 		source:        gcpProvider + "gce_annotations.go and gce_loadbalancer.go",
 	},
-	{key: "networking.gke.io/load-balancer-ip-addresses", pins: byName, source: gke + "annotations"},
+	{
+		key:    "networking.gke.io/load-balancer-ip-addresses",
+		pins:   byName,
+		source: gke + "l4/annotations/l4_static_address.go",
+	},
 	{key: "networking.gke.io/backend-service", written: true, source: gcpProvider + "gce_annotations.go"},
 	{key: "networking.gke.io/target-pool", written: true, source: gcpProvider + "gce_annotations.go"},
 	{key: "cloud.google.com/neg-status", written: true, source: gke + "annotations/service.go"},
@@ -168,7 +183,7 @@ var table = []row{
 	{key: "service.kubernetes.io/tcp-forwarding-rule-ipv6", written: true, source: gke + "annotations/service.go"},
 	{key: "service.kubernetes.io/udp-forwarding-rule", written: true, source: gke + "annotations/service.go"},
 	{key: "service.kubernetes.io/udp-forwarding-rule-ipv6", written: true, source: gke + "annotations/service.go"},
-	{key: "service.kubernetes.io/l3-forwarding-rule", written: true, source: gke + "l4/annotations"},
+	{key: "service.kubernetes.io/l3-forwarding-rule", written: true, source: gke + "l4/annotations/service.go"},
 	{key: "service.kubernetes.io/backend-service", written: true, source: gke + "annotations/service.go"},
 	{key: "service.kubernetes.io/firewall-rule", written: true, source: gke + "annotations/service.go"},
 	{key: "service.kubernetes.io/firewall-rule-ipv6", written: true, source: gke + "annotations/service.go"},
@@ -177,7 +192,11 @@ var table = []row{
 	{key: "service.kubernetes.io/healthcheck", written: true, source: gke + "annotations/service.go"},
 	{kind: finalizer, key: "gke.networking.io/l4-ilb-v1", source: gke + "utils/common/finalizer.go"},
 	{kind: finalizer, key: "gke.networking.io/l4-ilb-v2", source: gke + "utils/common/finalizer.go"},
-	{kind: finalizer, key: "gke.networking.io/l4-netlb-v1", source: gcpProvider + "gce_loadbalancer_external.go"},
+	{
+		kind:   finalizer,
+		key:    "gke.networking.io/l4-netlb-v1",
+		source: "Services of GKE clusters, as other projects record them",
+	},
 	{kind: finalizer, key: gkeNetLBv2, source: gke + "utils/common/finalizer.go"},
 	{kind: finalizer, key: gkeNetLBv3, source: gke + "utils/common/finalizer.go"},
 
@@ -204,7 +223,7 @@ var table = []row{
 	{key: "argo-rollouts.argoproj.io/managed-by-rollouts", written: true, source: "argoproj/argo-rollouts pkg/apis"},
 	{key: "rollout.argoproj.io/revision", written: true, source: "argoproj/argo-rollouts utils/annotations"},
 	{key: "rollout.argoproj.io/workload-generation", written: true, source: "argoproj/argo-rollouts utils/annotations"},
-	{key: "notified.notifications.argoproj.io", written: true, source: "argoproj/notifications-engine pkg/subscriptions"},
+	{key: "notified.notifications.argoproj.io", written: true, source: "argoproj/notifications-engine pkg/controller"},
 
 	// Labels. Kubernetes copies them to the Service's slices, so those that readers of slices obey are here too.
 	{
@@ -229,7 +248,7 @@ var table = []row{
 		kind:          label,
 		key:           "istio.io/global", // The Service spans clusters.
 		reachesOthers: true,
-		source:        "istio/istio pkg/config/mesh/mesh.go",
+		source:        "the serviceScopeConfigs of Istio's ambient multicluster set-ups",
 	},
 	{
 		kind:          label,
