@@ -92,7 +92,7 @@ func elastic() operator {
 			},
 		},
 		overridable: "main-es-transport",
-		rules:       servicegen.OverrideOptions{Ports: servicegen.PortsReplace},
+		rules:       servicegen.OverrideOptions{Ports: servicegen.PortsReplace, Allow: []plan.Field{plan.FieldSelector}},
 		options: plan.Options{
 			Ownership: ownership.Policy{Takeover: ownership.Adopt},
 			Recreate:  plan.RecreateAlways,
@@ -115,6 +115,7 @@ func rabbitMQ() operator {
 		},
 		overridable: "main",
 		isStrategic: true,
+		rules:       servicegen.OverrideOptions{Allow: []plan.Field{plan.FieldSelector}},
 		options:     plan.Options{Ownership: ownership.Policy{Marker: ownership.NoMarker(), Takeover: ownership.Adopt}},
 		client:      getCreateUpdate,
 	}

@@ -110,7 +110,8 @@ func ExampleApplyOverride() {
 		},
 	}
 	rules := servicegen.OverrideOptions{
-		Reject: []servicegen.Field{plan.FieldSelector, plan.FieldExternalIPs},
+		Allow:  []servicegen.Field{plan.FieldLoadBalancerIP},
+		Reject: []servicegen.Field{plan.FieldTargetPorts, plan.FieldKey(plan.FieldLabels, "example.com/*")},
 		Path:   field.NewPath("spec", "service"),
 	}
 
@@ -122,13 +123,13 @@ func ExampleApplyOverride() {
 	fmt.Println(svc.Spec.Type, err)
 	_, err = servicegen.ApplyOverride(
 		generated,
-		servicegen.Override{Spec: corev1.ServiceSpec{Selector: map[string]string{"app": "other"}}},
+		servicegen.Override{Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Name: "admin", Port: 9000}}}},
 		rules,
 	)
 	fmt.Println(err)
 	// Output:
 	// LoadBalancer <nil>
-	// spec.service.spec.selector[app]: Forbidden: may not be overridden
+	// spec.service.spec.ports[0].targetPort: Forbidden: may not be overridden, so a new port must have the target and protocol of an existing one
 }
 
 func ExampleValidate() {

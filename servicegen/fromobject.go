@@ -159,17 +159,17 @@ func defaultSelector(w *Workload, kind workloadKind) {
 
 func skipReason(obj metav1.Object, kind workloadKind) SkipReason {
 	if obj.GetDeletionTimestamp() != nil {
-		return SkipTerminating
+		return skipTerminating
 	}
 	if ref := metav1.GetControllerOfNoCopy(obj); ref != nil {
 		// A Deployment that an operator controls is still a workload of its own.
 		controller := builtInKind(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind())
 		if controller != custom || kind == pod || kind == replicaSet || kind == replicationController {
-			return SkipRunByWorkload
+			return skipRunByWorkload
 		}
 	}
 	if kind == job || kind == cronJob {
-		return SkipJob
+		return skipJob
 	}
 	return ""
 }

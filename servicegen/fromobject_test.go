@@ -146,36 +146,36 @@ func TestSkips(t *testing.T) {
 		includeJobs bool
 		want        servicegen.SkipReason
 	}{
-		{"a Job", object("batch/v1", "Job", "", standard), false, servicegen.SkipJob},
+		{"a Job", object("batch/v1", "Job", "", standard), false, "Job"},
 		{
 			"a CronJob",
 			object("batch/v1", "CronJob", "", "{jobTemplate: {spec: "+standard+"}}"),
 			false,
-			servicegen.SkipJob,
+			"Job",
 		},
 		{
 			"a CronJob's Job, even when Jobs are asked for",
 			object("batch/v1", "Job", controlledBy("batch/v1", "CronJob"), standard),
 			true,
-			servicegen.SkipRunByWorkload,
+			"RunByWorkload",
 		},
 		{
 			"a terminating Deployment",
 			object("apps/v1", "Deployment", "deletionTimestamp: '2026-01-01T00:00:00Z'", standard),
 			true,
-			servicegen.SkipTerminating,
+			"Terminating",
 		},
 		{
 			"a Deployment's ReplicaSet",
 			object("apps/v1", "ReplicaSet", controlledBy("apps/v1", "Deployment"), standard),
 			false,
-			servicegen.SkipRunByWorkload,
+			"RunByWorkload",
 		},
 		{
 			"a Rollout's ReplicaSet",
 			object("apps/v1", "ReplicaSet", controlledBy("argoproj.io/v1alpha1", "Rollout"), standard),
 			false,
-			servicegen.SkipRunByWorkload,
+			"RunByWorkload",
 		},
 		{
 			"an operator's Deployment is not skipped",

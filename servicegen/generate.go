@@ -22,9 +22,11 @@ import (
 // carry no claim, which the plan adds.
 //
 // Either the whole set is valid or there is none. The error is a *[SkipError] or
-// an *[InvalidError]. A workload without ports gives an empty set and no error.
+// an *[InvalidError]. With no templates listed, a workload without ports gives an
+// empty set and no error. A listed template whose Service would lack ports is an error,
+// so that it cannot cause a prune.
 func Generate(w Workload, opts Options) ([]*corev1.Service, error) {
-	if w.Skip != "" && (w.Skip != SkipJob || !opts.IncludeJobs) {
+	if w.Skip != "" && (w.Skip != skipJob || !opts.IncludeJobs) {
 		return nil, &SkipError{Reason: w.Skip}
 	}
 	templates := opts.Services
@@ -38,6 +40,7 @@ func Generate(w Workload, opts Options) ([]*corev1.Service, error) {
 	}
 	g := generator{
 		workload:    &w,
+		isDefault:   opts.Services == nil,
 		server:      apiserver.VersionOf(opts.ServerVersion),
 		labels:      opts.Inherit.inherited(opts.Inherit.Labels, w.Labels),
 		annotations: opts.Inherit.inherited(opts.Inherit.Annotations, w.Annotations),
@@ -68,7 +71,7 @@ func Generate(w Workload, opts Options) ([]*corev1.Service, error) {
 }
 
 // DefaultTemplate returns the one [Template] that zero options stand for, so that you
-// can change it or list others beside it.
+// can change it or list others beside it. Once listed, it needs ports like any other.
 func DefaultTemplate(w Workload) Template {
 	t := Template{Path: field.NewPath("Service")}
 	if w.StatefulSet != nil && w.StatefulSet.ServiceName != "" {
@@ -108,6 +111,8 @@ func appendUnreported(errs, problems field.ErrorList) field.ErrorList {
 type generator struct {
 	workload *Workload
 	server   apiserver.Version
+	// isDefault is true if the caller listed no templates, and so asked for no Service by name.
+	isDefault bool
 	// labels and annotations are what each Service inherits.
 	labels, annotations map[string]string
 }
@@ -117,8 +122,12 @@ func (g *generator) build(t *Template, path *field.Path) ([]*corev1.Service, fie
 	errs := g.validateTemplate(t, path)
 	ports, portErrs := g.buildPorts(t, path)
 	asksForPorts := len(t.Ports) > 0
-	if len(errs) == 0 && len(ports) == 0 && !asksForPorts && shape.NeedsPorts(&t.Spec) {
-		return nil, nil
+	if len(ports) == 0 && !asksForPorts && shape.NeedsPorts(&t.Spec) {
+		if g.isDefault && len(errs) == 0 {
+			return nil, nil
+		}
+		portErrs = append(portErrs, field.Required(rules.PathOf(path, rules.Ports),
+			"the workload declares no container port: declare one, list ports in the template, or leave the template out"))
 	}
 	selector, selectorErrs := buildSelector(g.workload, t, path)
 	errs = slices.Concat(errs, portErrs, selectorErrs)

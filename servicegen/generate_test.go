@@ -332,6 +332,9 @@ func TestInherit(t *testing.T) {
 		corev1.LastAppliedConfigAnnotation: "{}",
 		"meta.helm.sh/release-name":        "r",
 		"svckit/claim":                     "forged",
+		"field.cattle.io/publicEndpoints":  "[]",
+		"rollout.argoproj.io/revision":     "7",
+		"cloud.google.com/neg-status":      "{}",
 	}
 	for name, c := range map[string]struct {
 		inherit servicegen.Inherit
@@ -339,6 +342,10 @@ func TestInherit(t *testing.T) {
 	}{
 		"nothing by default":    {servicegen.Inherit{}, "labels: {tier: own}"},
 		"all but tracking keys": {servicegen.Inherit{Labels: true, Annotations: true}, "labels: {team: a, tier: own}, annotations: {note: 'n'}"},
+		"no filter lets through what controllers write": {
+			servicegen.Inherit{Annotations: true, Except: func(key string) bool { return key == corev1.LastAppliedConfigAnnotation }},
+			"labels: {tier: own}, annotations: {note: 'n', meta.helm.sh/release-name: r}",
+		},
 		"the caller's own filter": {servicegen.Inherit{Annotations: true, Except: func(key string) bool { return key != "meta.helm.sh/release-name" && key != "svckit/claim" }},
 			"labels: {tier: own}, annotations: {meta.helm.sh/release-name: r}"},
 	} {

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/svckit/svckit/internal/cloud"
 	"github.com/svckit/svckit/internal/policy"
 )
 
@@ -20,7 +21,8 @@ type Options struct {
 	Inherit Inherit
 	// IncludeJobs gives Services to a Job or CronJob too.
 	IncludeJobs bool
-	// ServerVersion selects the rules that differ by Kubernetes version. Nil means 1.34.
+	// ServerVersion selects the rules that differ by Kubernetes version. Nil refuses
+	// only what every supported version refuses.
 	ServerVersion *version.Version
 }
 
@@ -41,7 +43,7 @@ type Template struct {
 	// pod template.
 	Spec corev1.ServiceSpec
 	// Ports adds ports to those of Spec. With neither, the Service has the
-	// [ContainerPorts], and is left out if it needs ports and there are none. An
+	// [ContainerPorts], and it is an error if it needs ports and there are none. An
 	// ExternalName Service has neither ports nor a selector unless you give them.
 	Ports []Ports
 	// TargetByName makes each port that comes from a named container port target that
@@ -67,7 +69,8 @@ type Template struct {
 type Inherit struct {
 	Labels, Annotations bool
 	// Except reports the keys to leave out. The default is [IsTrackingKey]. It
-	// must be deterministic.
+	// must be deterministic. Whatever it says, the keys that svckit, a cloud, Rancher or
+	// Argo Rollouts write are left out, as they describe the workload and not its Service.
 	Except func(key string) bool
 }
 
@@ -81,7 +84,9 @@ func (i Inherit) inherited(enabled bool, entries map[string]string) map[string]s
 		except = IsTrackingKey
 	}
 	kept := maps.Clone(entries)
-	maps.DeleteFunc(kept, func(key, _ string) bool { return except(key) || policy.IsBookkeeping(key) })
+	maps.DeleteFunc(kept, func(key, _ string) bool {
+		return except(key) || policy.IsBookkeeping(key) || cloud.IsWrittenByController(key)
+	})
 	return kept
 }
 

@@ -31,16 +31,29 @@ type Override struct {
 
 // OverrideOptions are the author's rules for an [Override].
 type OverrideOptions struct {
+	// Allow lists what users may set although it lets them reach or claim others'
+	// traffic. Unless they are listed, a change of these is an error:
+	//
+	//   - the selector, which can also be allowed key by key;
+	//   - externalName, which stands for type ExternalName too;
+	//   - externalIPs, loadBalancerIP, and the annotations by which a cloud pins an address;
+	//   - the labels by which a mesh or DNS sends others' traffic to a Service.
+	//
+	// The other spec fields are open anyway, and it is an error to list one.
+	Allow []Field
 	// Reject makes it an error to change these fields, and Ignore keeps them
-	// silently. The name, namespace, owners, finalizers and status are always
-	// rejected, and svckit's own keys always ignored.
+	// silently. Both win over Allow, and both also take a prefix of keys and
+	// [github.com/svckit/svckit/servicegen/plan.FieldTargetPorts] and FieldNodePorts.
+	// The name, namespace, owners, finalizers and status are always rejected, and
+	// svckit's own keys always ignored.
 	Reject, Ignore []Field
 	// Ports says how the ports of [Override.Spec] meet the Service's.
 	Ports PortRule
 	// Path roots the errors in your own resource, as if it had a metadata and a spec there.
 	// A fault of the Service itself gets that root too, so [Validate] one that you built.
 	Path *field.Path
-	// ServerVersion selects the rules that differ by Kubernetes version. Nil means 1.34.
+	// ServerVersion selects the rules that differ by Kubernetes version. Nil refuses
+	// only what every supported version refuses.
 	ServerVersion *version.Version
 	// Live is the stored Service, if there is one. With it, the result is validated as
 	// an update, so a value that an older server accepted is excused as the server
@@ -50,7 +63,8 @@ type OverrideOptions struct {
 
 // ApplyOverride returns svc with the user's override laid over it. What svc had
 // and the user's choice of type forbids is dropped, so a headless Service can
-// become a LoadBalancer. What the user wrote is never dropped for that reason.
+// become a LoadBalancer. What the user wrote is never dropped for that reason. A
+// user's port that takes the name of one of svc's, and names no target, has its target.
 //
 // The result is valid, or the error is an *[InvalidError], in which a port's index is
 // its place in the user's own list.
@@ -59,7 +73,8 @@ type OverrideOptions struct {
 // [github.com/svckit/svckit/servicegen/strategic.ApplyOverride].
 func ApplyOverride(svc *corev1.Service, changes Override, opts OverrideOptions) (*corev1.Service, error) {
 	edit, errs := override.Begin(svc, override.Changes(changes), override.Options{
-		Reject: opts.Reject, Ignore: opts.Ignore, Live: opts.Live, Path: opts.Path, ServerVersion: opts.ServerVersion,
+		Allow: opts.Allow, Reject: opts.Reject, Ignore: opts.Ignore,
+		Live: opts.Live, Path: opts.Path, ServerVersion: opts.ServerVersion,
 	})
 	errs = append(errs, opts.Ports.validate()...)
 	if len(errs) > 0 {

@@ -45,6 +45,7 @@ func TestApplyOverride(t *testing.T) {
 		},
 		{
 			name:     "a selector is replaced whole",
+			opts:     options{Allow: fields{plan.FieldSelector}},
 			override: override{Spec: spec("selector: {role: x}")},
 			want:     "selector: {role: x}",
 		},
@@ -128,7 +129,7 @@ func TestApplyOverride(t *testing.T) {
 
 		{
 			name: "the default rule for ports can be spelt out", opts: options{Ports: "ByNumber"},
-			override: override{Spec: spec("ports: [{name: http, port: 81}]")}, want: "ports: [{name: port-80, port: 80}, {name: http, port: 81}]",
+			override: override{Spec: spec("ports: [{name: http, port: 81}]")}, want: "ports: [{name: port-80, port: 80}, {name: http, port: 81, targetPort: 80}]",
 		},
 		{
 			name:     "by number, a port inherits what it leaves unset",
@@ -151,7 +152,7 @@ func TestApplyOverride(t *testing.T) {
 		{
 			name:     "by number, a generated port yields its name",
 			override: override{Spec: spec("ports: [{name: http, port: 81}]")},
-			want:     "ports: [{name: port-80, port: 80}, {name: http, port: 81}]",
+			want:     "ports: [{name: port-80, port: 80}, {name: http, port: 81, targetPort: 80}]",
 		},
 		{
 			name:     "by name, a renumbered port keeps its target",
@@ -273,13 +274,13 @@ func TestApplyOverride(t *testing.T) {
 		},
 		{
 			name:     "an ExternalName cannot get round a locked selector",
-			opts:     options{Reject: fields{plan.FieldSelector}},
+			opts:     options{Allow: fields{plan.FieldExternalName}, Reject: fields{plan.FieldSelector}},
 			override: override{Spec: spec("type: ExternalName, externalName: a.example")},
 			refused:  []string{"spec.selector"},
 		},
 		{
 			name:     "an ExternalName cannot get round one locked selector key",
-			opts:     options{Ignore: fields{plan.FieldKey(plan.FieldSelector, "app")}},
+			opts:     options{Allow: fields{plan.FieldExternalName}, Ignore: fields{plan.FieldKey(plan.FieldSelector, "app")}},
 			override: override{Spec: spec("type: ExternalName, externalName: a.example")},
 			refused:  []string{"spec.selector[app]"},
 		},
@@ -363,6 +364,12 @@ func TestApplyOverride(t *testing.T) {
 }
 
 func TestEverySpecFieldCanBeOverriddenOrLocked(t *testing.T) {
+	allowed := []servicegen.Field{
+		plan.FieldSelector,
+		plan.FieldExternalName,
+		plan.FieldExternalIPs,
+		plan.FieldLoadBalancerIP,
+	}
 	for f, edit := range fixture.SpecEdits() {
 		t.Run(string(f), func(t *testing.T) {
 			base, want := fixture.Web(edit.From), fixture.Web(edit.To)
@@ -370,14 +377,14 @@ func TestEverySpecFieldCanBeOverriddenOrLocked(t *testing.T) {
 				servicegen.ApplyOverride(
 					base,
 					servicegen.Override{Spec: want.Spec},
-					servicegen.OverrideOptions{Ports: servicegen.PortsReplace},
+					servicegen.OverrideOptions{Ports: servicegen.PortsReplace, Allow: allowed},
 				),
 			)
 			requireServices(t, []*corev1.Service{want}, []*corev1.Service{got})
 			_, err := servicegen.ApplyOverride(
 				base,
 				servicegen.Override{Spec: want.Spec},
-				servicegen.OverrideOptions{Reject: []servicegen.Field{f}},
+				servicegen.OverrideOptions{Allow: allowed, Reject: []servicegen.Field{f}},
 			)
 			assert.ErrorContains(t, err, string(f))
 		})

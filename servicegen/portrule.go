@@ -14,7 +14,8 @@ import (
 // PortRule says how a user's ports meet the generated ones. Under the two merging
 // rules, a user's port that matches takes the generated one's place and inherits
 // what it leaves unset, and the others are appended. 53/TCP and 53/UDP are always
-// two ports.
+// two ports. Under every rule, a port that takes a generated one's name and has no
+// target gets that port's.
 type PortRule string
 
 // The rules.
@@ -55,10 +56,10 @@ func (r PortRule) merge(generated, users []corev1.ServicePort) mergedPorts {
 	if r == PortsReplace && len(users) > 0 {
 		generated = nil
 	}
-	// 1.
+	// 1. Match the ports.
 	all := r.match(shape.ClonePorts(generated), shape.ClonePorts(users))
 
-	// 2.
+	// 2. Drop the displaced.
 	usersIDs := sets.New[shape.PortID]()
 	for i := range all.listedAt {
 		usersIDs.Insert(shape.IDOf(&all.ports[i]))
@@ -73,7 +74,7 @@ func (r PortRule) merge(generated, users []corev1.ServicePort) mergedPorts {
 		kept.ports = append(kept.ports, port)
 	}
 
-	// 3.
+	// 3. Make names unique.
 	if r != PortsReplace && len(users) > 0 && len(kept.ports) > 1 {
 		nameUniquely(kept.ports, func(i int) bool {
 			index, isUsers := kept.listedAt[i]
@@ -127,7 +128,7 @@ func (m *mergedPorts) put(at int, user corev1.ServicePort, index int) {
 }
 
 func inheritPort(user corev1.ServicePort, generated *corev1.ServicePort) corev1.ServicePort {
-	if user.TargetPort.StrVal == "" && user.TargetPort.IntVal == 0 {
+	if !shape.HasTargetPort(&user) {
 		user.TargetPort = shape.TargetPort(generated)
 	}
 	user.Name = cmp.Or(user.Name, generated.Name)

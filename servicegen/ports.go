@@ -160,11 +160,11 @@ func portTo(number int32, protocol corev1.Protocol) corev1.ServicePort {
 //  3. Check the targets that are names, or make them names.
 //  4. Name the ports.
 func (g *generator) buildPorts(t *Template, root *field.Path) ([]corev1.ServicePort, field.ErrorList) {
-	// 1.
+	// 1. Take listed ports.
 	ports := shape.ClonePorts(t.Spec.Ports)
 	listed := len(ports)
 
-	// 2.
+	// 2. Add the sources.
 	var errs field.ErrorList
 	for i, source := range portSources(t) {
 		var problems field.ErrorList
@@ -176,7 +176,7 @@ func (g *generator) buildPorts(t *Template, root *field.Path) ([]corev1.ServiceP
 		return nil, errs
 	}
 
-	// 3.
+	// 3. Settle the targets.
 	if selectsPods(t) {
 		errs = append(g.validateTargets(ports[:listed], root), errs...)
 		if t.TargetByName {
@@ -184,7 +184,7 @@ func (g *generator) buildPorts(t *Template, root *field.Path) ([]corev1.ServiceP
 		}
 	}
 
-	// 4.
+	// 4. Name the ports.
 	isLoneListedPort := listed == 1 && len(ports) == 1
 	if !isLoneListedPort {
 		nameUniquely(ports, func(i int) bool { return i < listed })

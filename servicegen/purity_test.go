@@ -64,7 +64,7 @@ func TestPure(t *testing.T) {
 				svc, err := servicegen.ApplyOverride(
 					in[0],
 					servicegen.Override{Labels: in[1].Labels, Spec: in[1].Spec},
-					servicegen.OverrideOptions{},
+					servicegen.OverrideOptions{Allow: []servicegen.Field{"spec.selector", "spec.externalIPs"}},
 				)
 				return []any{svc, err, servicegen.Validate(in[0], servicegen.ValidateOptions{})}
 			}))

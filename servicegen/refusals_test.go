@@ -19,6 +19,13 @@ func TestGenerateRefuses(t *testing.T) {
 		want           []string
 	}{
 		{"no selector", "selector: null", nil, []string{"spec.selector"}},
+		{"a listed template and no ports", "containers: [{name: app}]", templates{{}}, []string{first + ".spec.ports"}},
+		{
+			"a template for each pod and no ports",
+			"replicas: 2, containers: [{name: app}]",
+			templates{{PerPod: true}},
+			[]string{first + ".spec.ports"},
+		},
 		{"an empty selector", "selector: {}", nil, []string{"spec.selector"}},
 		{
 			"an expression that would widen the selector",

@@ -20,7 +20,8 @@ type ValidateOptions struct {
 	// Path is where the Service is in your own resource. Errors and warnings name
 	// their fields below it.
 	Path *field.Path
-	// ServerVersion selects the rules that differ by Kubernetes version. Nil means 1.34.
+	// ServerVersion selects the rules that differ by Kubernetes version. Nil refuses
+	// only what every supported version refuses.
 	ServerVersion *version.Version
 }
 

@@ -19,17 +19,6 @@ func onVersion(minor uint) servicegen.ValidateOptions {
 	return servicegen.ValidateOptions{ServerVersion: version.MajorMinor(1, minor)}
 }
 
-func TestValidateWithoutAVersionGivesTheVerdictsOf134(t *testing.T) {
-	probes := fixture.Probes()
-	answers := fixture.Must(fixture.Answers(34, probes))
-	for _, probe := range probes {
-		if probe.Verb == fixture.Post && !probe.ClusterDependent {
-			errs := servicegen.Validate(probe.Body, servicegen.ValidateOptions{})
-			assert.Equal(t, answers[probe.Name].Code == 0, len(errs) == 0, "%s: %v", probe.Name, errs)
-		}
-	}
-}
-
 func TestValidateFollowsTheServerVersion(t *testing.T) {
 	for _, c := range []struct {
 		name                  string

@@ -137,6 +137,7 @@ func TestValidateUpdate(t *testing.T) {
 		{
 			name: "with no old Service the rules are those of a create",
 			svc:  fixture.Service("3scale", primaryPin),
+			opts: onVersion(34),
 			want: []string{"metadata.name"},
 		},
 		{

@@ -54,17 +54,18 @@ type StatefulSet struct {
 }
 
 // SkipReason says why a workload gets no Services, in one word that suits an Event
-// or a condition.
+// or a condition. [FromObject] gives these:
+//
+//   - "Terminating";
+//   - "RunByWorkload", for a Pod, ReplicaSet or ReplicationController that has a
+//     controller, and for anything controlled by a built-in workload;
+//   - "Job", for a Job or CronJob, which [Options.IncludeJobs] overrules.
 type SkipReason string
 
-// The reasons that [FromObject] gives.
 const (
-	SkipTerminating SkipReason = "Terminating"
-	// SkipRunByWorkload is for a Pod, ReplicaSet or ReplicationController that has
-	// a controller, and for anything controlled by a built-in workload.
-	SkipRunByWorkload SkipReason = "RunByWorkload"
-	// SkipJob is for a Job or CronJob, unless [Options.IncludeJobs] is set.
-	SkipJob SkipReason = "Job"
+	skipTerminating   SkipReason = "Terminating"
+	skipRunByWorkload SkipReason = "RunByWorkload"
+	skipJob           SkipReason = "Job"
 )
 
 // SkipError is what [Generate] returns for a skipped workload. It is an error,

@@ -103,8 +103,8 @@ type Options struct {
 	// CallerKeepsState stores no [State] on the target.
 	CallerKeepsState bool
 	// SourceVersion and TargetVersion select the rules that differ by Kubernetes
-	// version. Nil means 1.34. Set them for servers before 1.31, or the
-	// trafficDistribution that one of them drops is taken for an edit.
+	// version. Nil refuses only what every supported version refuses. Set them for servers
+	// before 1.31, or the trafficDistribution that one of them drops is taken for an edit.
 	SourceVersion, TargetVersion *version.Version
 }
 

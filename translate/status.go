@@ -43,8 +43,8 @@ func (a Address) isReady() bool { return a.Ready && (a.IP != "" || a.Hostname !=
 
 // Cluster decides about the status of Services. The zero value suits any supported version.
 type Cluster struct {
-	// ServerVersion selects the rules that differ by Kubernetes version. Nil means 1.34,
-	// except that the live status then shows whether the server keeps ipMode.
+	// ServerVersion selects the rules that differ by Kubernetes version. Nil refuses only
+	// what every supported version refuses, and the live status shows whether ipMode is kept.
 	ServerVersion *version.Version
 }
 
@@ -201,7 +201,8 @@ func (c Cluster) statusChanges(from, to corev1.ServiceStatus) []plan.Change {
 
 func (c Cluster) sameIngress(want, stored corev1.LoadBalancerIngress) bool {
 	// Unless we are told better, an entry that was stored without ipMode shows that the server drops it.
-	keepsIPMode := stored.IPMode != nil || c.ServerVersion != nil && apiserver.VersionOf(c.ServerVersion).KeepsIPMode()
+	server := apiserver.VersionOf(c.ServerVersion)
+	keepsIPMode := stored.IPMode != nil || server != apiserver.Unknown && server.KeepsIPMode()
 	const vip = corev1.LoadBalancerIPModeVIP
 	if keepsIPMode && ptr.Deref(want.IPMode, vip) != ptr.Deref(stored.IPMode, vip) {
 		return false

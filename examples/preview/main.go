@@ -13,11 +13,15 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/version"
 )
 
 const (
 	exitBadInput = 1
 	exitBadFlags = 2
+
+	// newestVersion is the last Kubernetes version that svckit supports.
+	newestVersion = "1.37"
 )
 
 type format string
@@ -33,6 +37,7 @@ type config struct {
 	live, namespace                  string
 	services, adopt, recreate, prune bool
 	format                           format
+	serverVersion                    *version.Version
 }
 
 // console is the world outside.
@@ -75,7 +80,7 @@ func run(args []string, c console) int {
 
 // parseFlags prints its own errors.
 func parseFlags(args []string, stderr io.Writer) (config, error) {
-	var cfg config
+	cfg := config{serverVersion: version.MustParseGeneric(newestVersion)}
 	flags := flag.NewFlagSet("preview", flag.ContinueOnError)
 	flags.SetOutput(stderr)
 	flags.Usage = func() {
@@ -90,6 +95,8 @@ func parseFlags(args []string, stderr io.Writer) (config, error) {
 	flags.BoolVar(&cfg.prune, "prune", false, "delete a workload's Services that are no longer desired")
 	flags.StringVar((*string)(&cfg.format), "o", "",
 		"output `format`: yaml (default) or json; with -live, text (default) or json")
+	flags.Func("server-version", "the Kubernetes `version` whose rules apply (default "+newestVersion+")",
+		cfg.setServerVersion)
 	// Flags may follow files, as with kubectl.
 	for len(args) > 0 {
 		if err := flags.Parse(args); err != nil {
@@ -107,6 +114,15 @@ func parseFlags(args []string, stderr io.Writer) (config, error) {
 		flags.Usage()
 	}
 	return cfg, err
+}
+
+func (cfg *config) setServerVersion(text string) error {
+	parsed, err := version.ParseGeneric(text)
+	if err != nil || parsed.Major() != 1 {
+		return errors.New("must be a Kubernetes version, such as 1.34 or v1.34.3")
+	}
+	cfg.serverVersion = parsed
+	return nil
 }
 
 func (cfg *config) complete() error {

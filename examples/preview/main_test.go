@@ -278,6 +278,38 @@ func TestAWarningIsALineAndNoFailure(t *testing.T) {
 	}
 }
 
+func TestTheServerVersionDecides(t *testing.T) {
+	const (
+		digit    = "{apiVersion: v1, kind: Service, metadata: {name: 3d}, spec: {ports: [{port: 80}]}}"
+		hostBits = "{apiVersion: v1, kind: Service, metadata: {name: a}, spec: {type: LoadBalancer, ports: [{port: 80}], loadBalancerSourceRanges: [10.1.2.3/8]}}"
+		peers    = "{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: a}, spec: {serviceName: 3d, selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}}}}"
+	)
+	for _, c := range []struct {
+		name, input, flags string
+		code               int
+		says               string
+	}{
+		{name: "the newest takes a leading digit", input: digit, flags: "-services"},
+		{name: "1.35 does not", input: digit, flags: "-services -server-version 1.35", code: exitBadInput, says: "metadata.name"},
+		{name: "nor in a generated Service", input: peers, flags: "-server-version v1.35.4-gke.1", code: exitBadInput, says: "metadata.name"},
+		{name: "the newest refuses host bits", input: hostBits, flags: "-services", code: exitBadInput, says: "loadBalancerSourceRanges"},
+		{name: "1.34 warns of them", input: hostBits, flags: "-services -server-version 1.34", says: "Warning:"},
+		{name: "a word is no version", flags: "-server-version latest", code: exitBadFlags, says: "such as 1.34"},
+		{name: "nor is client-go's", flags: "-server-version v0.34.3", code: exitBadFlags, says: "such as 1.34"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			code, _, stderr := call(c.input, strings.Fields(c.flags+" -")...)
+			assert.Equal(t, c.code, code, stderr)
+			assert.Contains(t, stderr, c.says)
+		})
+	}
+}
+
+func TestTheDefaultVersionIsTheNewestSupported(t *testing.T) {
+	releases := strings.Fields(string(must(os.ReadFile("../../internal/apiserver/releases.txt"))))
+	assert.True(t, strings.HasPrefix(releases[len(releases)-1], newestVersion+"."), "newestVersion is out of date")
+}
+
 func TestAPinOfTwoDocumentsIsBlamedOnTheLater(t *testing.T) {
 	const service = "--- {apiVersion: v1, kind: Service, metadata: {name: %s}, spec: {type: NodePort, ports: [{port: 80, nodePort: 30080}]}}\n"
 	code, _, stderr := call(fmt.Sprintf(service+service, "a", "b"), "-services", "-")

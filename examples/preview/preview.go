@@ -47,8 +47,8 @@ func (o *origins) add(d document, services ...*corev1.Service) error {
 
 // checkTogether finds what is invalid about the Services as one set, such as a node
 // port that two of them pin. A plan reports that at a path like "desired[3].spec.ports".
-func (o *origins) checkTogether() error {
-	_, err := plan.Compute(o.services, nil, plan.Options{})
+func (o *origins) checkTogether(cfg config) error {
+	_, err := plan.Compute(o.services, nil, cfg.planOptions(ownership.Owner{}))
 	var invalid *plan.InvalidError
 	if !errors.As(err, &invalid) {
 		return err
@@ -67,6 +67,11 @@ func (o *origins) checkTogether() error {
 	return errors.Join(problems...)
 }
 
+// planOptions returns what every plan for the owner has, before the opt-ins.
+func (cfg *config) planOptions(owner ownership.Owner) plan.Options {
+	return plan.Options{Owner: owner, Merge: plan.MergeOptions{ServerVersion: cfg.serverVersion}}
+}
+
 func preview(cfg config, c console, out io.Writer) error {
 	desired, desiredErr := readDesired(cfg, c)
 	live, liveErr := readLive(cfg, c)
@@ -75,7 +80,8 @@ func preview(cfg config, c console, out io.Writer) error {
 	}
 	var all plan.Plan
 	for _, s := range desired {
-		opts := plan.Options{Owner: s.owner, Prune: cfg.prune}
+		opts := cfg.planOptions(s.owner)
+		opts.Prune = cfg.prune
 		if cfg.adopt {
 			opts.Ownership.Takeover = ownership.Adopt
 		}
@@ -106,7 +112,7 @@ func readDesired(cfg config, c console) ([]set, error) {
 	for _, d := range documents {
 		s, err := desiredOf(d, cfg)
 		if err == nil {
-			err = checkAlone(s)
+			err = checkAlone(s, cfg)
 		}
 		var skip *servicegen.SkipError
 		switch {
@@ -118,19 +124,19 @@ func readDesired(cfg config, c console) ([]set, error) {
 		default:
 			desired = append(desired, s)
 			problems = append(problems, from.add(d, s.services...))
-			warn(c.stderr, d, s.services)
+			warn(c.stderr, d, s.services, cfg)
 		}
 	}
 	if cfg.services {
 		desired = []set{{services: from.services}}
-		problems = append(problems, from.checkTogether())
+		problems = append(problems, from.checkTogether(cfg))
 	}
 	return desired, errors.Join(problems...)
 }
 
-func warn(stderr io.Writer, d document, services []*corev1.Service) {
+func warn(stderr io.Writer, d document, services []*corev1.Service, cfg config) {
 	for _, svc := range services {
-		for _, warning := range servicegen.Warnings(svc, servicegen.ValidateOptions{}) {
+		for _, warning := range servicegen.Warnings(svc, servicegen.ValidateOptions{ServerVersion: cfg.serverVersion}) {
 			fmt.Fprintf(stderr, "Warning: %s: %s\n", d, warning)
 		}
 	}
@@ -138,7 +144,7 @@ func warn(stderr io.Writer, d document, services []*corev1.Service) {
 
 func desiredOf(d document, cfg config) (set, error) {
 	if !cfg.services {
-		return generate(d, cfg.namespace)
+		return generate(d, cfg)
 	}
 	if !isService(d) {
 		return set{}, nil
@@ -148,10 +154,10 @@ func desiredOf(d document, cfg config) (set, error) {
 	return set{services: []*corev1.Service{svc}}, asError(errs)
 }
 
-func generate(d document, defaultNamespace string) (set, error) {
+func generate(d document, cfg config) (set, error) {
 	// The accessors of an unstructured object take a mistyped value for a missing one.
 	meta, metaErrs := decoder[metav1.ObjectMeta]{}.decode(d.Object["metadata"], field.NewPath("metadata"))
-	d.SetNamespace(cmp.Or(meta.Namespace, defaultNamespace))
+	d.SetNamespace(cmp.Or(meta.Namespace, cfg.namespace))
 	if meta.Name == "" && meta.GenerateName != "" && (d.GetKind() == "Job" || d.GetKind() == "Pod") {
 		return set{}, &servicegen.SkipError{Reason: "NoNameYet"}
 	}
@@ -167,13 +173,13 @@ func generate(d document, defaultNamespace string) (set, error) {
 	if err != nil {
 		return set{}, err
 	}
-	services, err := servicegen.Generate(w, servicegen.Options{})
+	services, err := servicegen.Generate(w, servicegen.Options{ServerVersion: cfg.serverVersion})
 	return set{w.Owner, services}, err
 }
 
 // checkAlone finds what is invalid whatever is live.
-func checkAlone(s set) error {
-	p, err := plan.Compute(s.services, nil, plan.Options{Owner: s.owner})
+func checkAlone(s set, cfg config) error {
+	p, err := plan.Compute(s.services, nil, cfg.planOptions(s.owner))
 	return errors.Join(err, p.Err())
 }
 

@@ -53,7 +53,7 @@ func (v Version) HasDefaults(svc *corev1.Service) bool {
 }
 
 // Keeps reports whether the server stores the field. One that is too old drops it silently.
-func (v Version) Keeps(f *rules.SpecField) bool { return uint(v) >= f.Since }
+func (v Version) Keeps(f *rules.SpecField) bool { return v.mayBeFrom(Version(f.Since)) }
 
 // DropUnkept edits s to lose the values that the server accepts but never returns.
 func (v Version) DropUnkept(s *corev1.ServiceSpec) {

@@ -18,8 +18,8 @@
 // # Adding a rule that differs by version
 //
 //  1. Add a method to [Version] in version.go that says from which version the rule
-//     holds. The one exception is a whole new spec field, which gets its version in
-//     its row of internal/rules/table.go.
+//     holds, and so what it is for an [Unknown] version. The one exception is a whole
+//     new spec field, which gets its version in its row of internal/rules/table.go.
 //  2. Call it from the file above whose job the rule changes. If another package acts
 //     on the rule, export the method for it.
 //  3. Add a request that shows the rule to internal/fixture/probes.go, and run

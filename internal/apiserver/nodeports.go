@@ -53,17 +53,17 @@ func DropUnshareableNodePorts(ports, pinned []corev1.ServicePort) []shape.PortID
 		}
 	}
 
-	// 1.
+	// 1. Yield to pins.
 	for i := range ports {
 		if number, isPinned := numberThatPins[ports[i].NodePort]; isPinned && number != ports[i].Port {
 			drop(&ports[i])
 		}
 	}
-	// 2.
+	// 2. Drop the unshareable.
 	for _, i := range UnshareableNodePorts(ports) {
 		drop(&ports[i])
 	}
-	// 3.
+	// 3. Clear the way.
 	for _, i := range UnshareableNodePorts(ports) {
 		for j := range ports[:i] {
 			if ports[j].Port == ports[i].Port && ports[j].NodePort != ports[i].NodePort {

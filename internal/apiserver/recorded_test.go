@@ -41,6 +41,20 @@ func TestTheModelGivesEachServersVerdictsAndWarnings(t *testing.T) {
 	}
 }
 
+func TestAnUnknownVersionRefusesJustWhatEveryServerRefused(t *testing.T) {
+	probes := fixture.Probes()
+	acceptedBySome := map[string]bool{}
+	for _, v := range apiserver.Supported() {
+		for name, answer := range fixture.Must(fixture.Answers(v, probes)) {
+			acceptedBySome[name] = acceptedBySome[name] || answer.Code == 0
+		}
+	}
+	for _, probe := range probes {
+		errs, _ := ask(apiserver.Unknown, probe)
+		assert.Equal(t, acceptedBySome[probe.Name] || probe.ClusterDependent, len(errs) == 0, "%s: %v", probe.Name, errs)
+	}
+}
+
 func ask(v apiserver.Version, probe fixture.Probe) (field.ErrorList, []string) {
 	switch probe.Verb {
 	case fixture.Put:

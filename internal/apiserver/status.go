@@ -50,7 +50,7 @@ func (v Version) validateIngress(
 		errs = v.validateIP(entry.IP, storedIPs, path.Child("ip"))
 	}
 	switch {
-	case entry.IPMode == nil || !v.KeepsIPMode():
+	case entry.IPMode == nil || !v.checksIPMode():
 	case entry.IP == "":
 		errs = append(errs, field.Forbidden(path.Child("ipMode"), "needs an ip"))
 	default:

@@ -5,6 +5,8 @@ import (
 
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/svckit/svckit/internal/keys"
 )
 
 // These give the answers of apimachinery's validation, which stays the judge of
@@ -13,7 +15,7 @@ import (
 
 // DNSLabelProblems is validation.IsDNS1123Label.
 func DNSLabelProblems(text string) []string {
-	if isPlain(text, "-") {
+	if keys.IsPlain(text, "-") {
 		return nil
 	}
 	return validation.IsDNS1123Label(text)
@@ -21,7 +23,7 @@ func DNSLabelProblems(text string) []string {
 
 func (v Version) nameProblems(name string, isPrefix bool) []string {
 	switch {
-	case isPlain(name, "-") && name[0] >= 'a':
+	case keys.IsPlain(name, "-") && name[0] >= 'a':
 		return nil
 	case v.allowsLeadingDigit():
 		return apivalidation.NameIsDNSLabel(name, isPrefix)
@@ -42,36 +44,8 @@ func storedNameProblems(name string, isPrefix bool) []string {
 }
 
 func labelValueProblems(value string) []string {
-	if isPlain(value, "-_.") {
+	if keys.IsPlain(value, "-_.") {
 		return nil
 	}
 	return validation.IsValidLabelValue(value)
-}
-
-func labelKeyProblems(key string) []string {
-	prefix, name, hasPrefix := strings.Cut(key, "/")
-	if !hasPrefix && isPlain(key, "-_.") {
-		return nil
-	}
-	if hasPrefix && isPlain(prefix, "-.") && isPlain(name, "-_.") {
-		return nil
-	}
-	return validation.IsQualifiedName(key)
-}
-
-// isPlain reports whether text is up to 63 characters: words of lower-case letters
-// and digits, each pair joined by one of the given punctuation marks.
-func isPlain(text, punctuation string) bool {
-	inWord := false
-	for i := range len(text) {
-		switch c := text[i]; {
-		case 'a' <= c && c <= 'z', '0' <= c && c <= '9':
-			inWord = true
-		case inWord && strings.IndexByte(punctuation, c) >= 0:
-			inWord = false
-		default:
-			return false
-		}
-	}
-	return inWord && len(text) <= validation.DNS1123LabelMaxLength
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/svckit/svckit/internal/keys"
 )
 
 func TestTheShortCutsAgreeWithApimachinery(t *testing.T) {
@@ -24,7 +26,7 @@ func TestTheShortCutsAgreeWithApimachinery(t *testing.T) {
 		require.Equal(t, len(validation.IsDNS1123Label(text)), len(DNSLabelProblems(text)), text)
 		require.Equal(t, len(validation.IsDNS1035Label(text)), len(DefaultVersion.nameProblems(text, false)), text)
 		require.Equal(t, len(validation.IsValidLabelValue(text)), len(labelValueProblems(text)), text)
-		require.Equal(t, len(validation.IsQualifiedName(text)), len(labelKeyProblems(text)), text)
+		require.Equal(t, len(validation.IsQualifiedName(text)), len(keys.Problems(text)), text)
 	}
 }
 
@@ -33,7 +35,7 @@ func BenchmarkSyntax(b *testing.B) {
 	const key, value = "app.kubernetes.io/name", "web-frontend"
 	b.Run("by=short-cut", func(b *testing.B) {
 		for b.Loop() {
-			labelKeyProblems(key)
+			keys.Problems(key)
 			labelValueProblems(value)
 			DNSLabelProblems(value)
 		}

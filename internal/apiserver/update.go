@@ -29,18 +29,18 @@ func (v Version) PrepareUpdate(svc, old *corev1.Service) field.ErrorList {
 	Default(svc)
 	s.ClusterIPs = listedIPs
 
-	// 2.
+	// 2. Keep the identity.
 	inheritIdentity(svc, old)
 
-	// 3.
+	// 3. Inherit the allocations.
 	inheritClusterIPs(s, was)
 	v.inheritNodePorts(s, was)
 	errs := inheritFamilies(s, was)
 
-	// 4.
+	// 4. Clear the leftovers.
 	DropLeftovers(s, was)
 
-	// 5.
+	// 5. Validate the result.
 	errs = append(errs, v.ValidateUpdate(svc, old, nil)...)
 	for _, f := range Frozen(s, was) {
 		errs = append(errs, field.Invalid(rules.PathOf(nil, f), field.OmitValueType{},

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/svckit/svckit/internal/keys"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
 )
@@ -141,7 +142,7 @@ func validateTrafficPolicies(s *corev1.ServiceSpec, spec *field.Path) field.Erro
 }
 
 func (v Version) validateTrafficDistribution(s *corev1.ServiceSpec, spec *field.Path) field.ErrorList {
-	if s.TrafficDistribution == nil || !v.KeepsTrafficDistribution() {
+	if s.TrafficDistribution == nil || !v.checksTrafficDistribution() {
 		return nil
 	}
 	supported := []string{preferClose}
@@ -159,7 +160,7 @@ func validateLoadBalancer(s *corev1.ServiceSpec, spec *field.Path) field.ErrorLi
 	switch class := s.LoadBalancerClass; {
 	case class == nil:
 	case shape.IsLoadBalancer(s):
-		errs = append(errs, rules.ChildInvalid(spec, "loadBalancerClass", *class, labelKeyProblems(*class))...)
+		errs = append(errs, rules.ChildInvalid(spec, "loadBalancerClass", *class, keys.Problems(*class))...)
 	default:
 		errs = append(errs, field.Forbidden(spec.Child("loadBalancerClass"), onlyLoadBalancer))
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/svckit/svckit/internal/keys"
 	"github.com/svckit/svckit/internal/rules"
 )
 
@@ -122,7 +123,7 @@ func GeneratedName(prefix, random string) string {
 func ValidateLabels(labels map[string]string, path *field.Path) field.ErrorList {
 	var errs field.ErrorList
 	for key, value := range labels {
-		errs = append(errs, rules.Invalid(path, key, labelKeyProblems(key))...)
+		errs = append(errs, rules.Invalid(path, key, keys.Problems(key))...)
 		errs = append(errs, rules.Invalid(path, value, labelValueProblems(value))...)
 	}
 	return rules.InOrder(errs)
@@ -131,7 +132,7 @@ func ValidateLabels(labels map[string]string, path *field.Path) field.ErrorList 
 func validateAnnotations(annotations map[string]string, path *field.Path) field.ErrorList {
 	var errs field.ErrorList
 	for key := range annotations {
-		errs = append(errs, rules.Invalid(path, key, labelKeyProblems(strings.ToLower(key)))...)
+		errs = append(errs, rules.Invalid(path, key, keys.Problems(strings.ToLower(key)))...)
 	}
 	if apivalidation.ValidateAnnotationsSize(annotations) != nil {
 		errs = append(errs, field.TooLong(path, "", apivalidation.TotalAnnotationSizeLimitB))

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/svckit/svckit/internal/keys"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
 )
@@ -73,7 +74,7 @@ func validatePort(port *corev1.ServicePort, at *field.Path) field.ErrorList {
 		errs = append(errs, validatePortNumber(at, "targetPort", target.IntVal)...)
 	}
 	if port.AppProtocol != nil {
-		errs = append(errs, rules.ChildInvalid(at, "appProtocol", *port.AppProtocol, labelKeyProblems(*port.AppProtocol))...)
+		errs = append(errs, rules.ChildInvalid(at, "appProtocol", *port.AppProtocol, keys.Problems(*port.AppProtocol))...)
 	}
 	return errs
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/svckit/svckit/internal/apiserver"
 	"github.com/svckit/svckit/internal/fixture"
@@ -16,6 +17,21 @@ func TestSupportedVersionsHaveNoGapAndIncludeTheDefault(t *testing.T) {
 	for i, v := range versions {
 		assert.Equal(t, versions[0]+apiserver.Version(i), v)
 		assert.Equal(t, v, apiserver.VersionOf(v.Parsed()))
+	}
+}
+
+func TestVersionOf(t *testing.T) {
+	for name, c := range map[string]struct {
+		given *version.Version
+		want  apiserver.Version
+	}{
+		"none":                        {nil, apiserver.Unknown},
+		"an empty one":                {&version.Version{}, apiserver.Unknown},
+		"a server built without one":  {version.MustParseGeneric("v0.0.0-master+$Format:%H$"), apiserver.Unknown},
+		"the version of a Go library": {version.MustParseGeneric("v0.34.3"), apiserver.Unknown},
+		"a provider's":                {version.MustParseGeneric("v1.31.4-eks-abc"), 31},
+	} {
+		assert.Equal(t, c.want, apiserver.VersionOf(c.given), name)
 	}
 }
 

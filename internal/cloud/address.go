@@ -32,6 +32,9 @@ func AsksForAnotherAddress(live, next *corev1.Service) bool {
 		ip != "" && !shape.SameIP(ip, live.Spec.LoadBalancerIP) && !hasAddress(live, ip)
 }
 
+// PinsAddress reports whether an annotation asks for certain addresses, as loadBalancerIP does.
+func PinsAddress(key string) bool { return find(annotation, key).pins != 0 }
+
 // pinned returns the addresses, or the names of addresses, that svc asks for.
 func pinned(svc *corev1.Service, how pin) []string {
 	var pins []string

@@ -51,7 +51,7 @@ func (d desiredSet) tryEdit(roll fixture.Dice, change func(*corev1.ServiceSpec))
 	svc := fixture.Pick(roll, d.list()...).DeepCopy()
 	change(&svc.Spec)
 	apiserver.ClearInapplicable(svc)
-	if len(apiserver.VersionOf(nil).ValidateCreate(svc, nil)) == 0 {
+	if len(apiserver.DefaultVersion.ValidateCreate(svc, nil)) == 0 {
 		edited := maps.Clone(d)
 		edited[svc.Name] = svc
 		d.takeUnlessClashing(edited)

@@ -1,4 +1,4 @@
-// Package keys edits and compares the maps of a Service: labels, annotations and selector.
+// Package keys checks, edits and compares the maps of a Service: labels, annotations and selector.
 package keys
 
 import "slices"

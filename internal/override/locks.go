@@ -31,6 +31,9 @@ func (e *Edit) isLocked(f rules.Field, key string) bool {
 }
 
 func covers(locks []rules.Field, f rules.Field, key string) bool {
+	if f == rules.HealthCheckNodePort && slices.Contains(locks, rules.NodePorts) {
+		return true // It is one more way to take a node port.
+	}
 	return slices.ContainsFunc(locks, func(lock rules.Field) bool { return rules.Covers(lock, f, key) })
 }
 

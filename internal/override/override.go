@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/util/version"
 
@@ -37,6 +38,7 @@ type Changes struct {
 // Options has the fields of servicegen.OverrideOptions that do not depend on how
 // the changes are merged.
 type Options struct {
+	Allow          []rules.Field
 	Reject, Ignore []rules.Field
 	Live           *corev1.Service
 	Path           *field.Path
@@ -55,6 +57,8 @@ type Edit struct {
 	// listedAt maps a place in mergedPorts to that port's place in the user's list.
 	mergedPorts []corev1.ServicePort
 	listedAt    map[int]int
+	// targetsUnset has the numbers of the ports whose targetPort a patch sets to null.
+	targetsUnset sets.Set[int32]
 	// patchErrs says why a patch could not be applied.
 	patchErrs field.ErrorList
 }
@@ -79,18 +83,20 @@ func Begin(base *corev1.Service, changes Changes, opts Options) (*Edit, field.Er
 	stated := &corev1.Service{Spec: changes.Spec}
 	stated.Annotations = changes.Annotations
 	return &Edit{
-		Service:     svc,
-		base:        base,
-		opts:        opts,
-		stated:      []*corev1.Service{stated},
-		mergedPorts: base.Spec.Ports,
+		Service:      svc,
+		base:         base,
+		opts:         opts,
+		stated:       []*corev1.Service{stated},
+		mergedPorts:  base.Spec.Ports,
+		targetsUnset: sets.New[int32](),
 	}, nil
 }
 
 func validateArguments(base *corev1.Service, changes *Changes, opts *Options) field.ErrorList {
 	errs := slices.Concat(
-		rules.ValidateFields(opts.Reject, "Reject"),
-		rules.ValidateFields(opts.Ignore, "Ignore"),
+		validateAllow(opts.Allow),
+		rules.ValidateFields(opts.Reject, "Reject", rules.TargetPorts, rules.NodePorts),
+		rules.ValidateFields(opts.Ignore, "Ignore", rules.TargetPorts, rules.NodePorts),
 	)
 	if base == nil {
 		return append(errs, field.Required(field.NewPath("service"), ""))
@@ -146,6 +152,7 @@ func (e *Edit) patch(text []byte, merge MergeFunc) field.ErrorList {
 	// A value of the wrong type is reported below, along with any unknown field.
 	stated := &corev1.Service{}
 	_ = decode.Lenient(patch, stated, e.opts.Path)
+	e.noteUnsetTargets(ports)
 
 	withPatch := func(service mergepatch.Object) (mergepatch.Object, field.ErrorList) { return merge(service, patch) }
 	patched, errs := mergepatch.Edit(e.Service, e.opts.Path, withPatch)
@@ -160,25 +167,37 @@ func (e *Edit) patch(text []byte, merge MergeFunc) field.ErrorList {
 
 // Finish returns the overridden Service, or an *[rules.InvalidError].
 //
-//  1. Put back what is locked, and refuse a change of what is rejected.
-//  2. Drop what the base had and the user's type forbids.
-//  3. Refuse a result in which a locked value is gone or has no effect.
-//  4. Validate the result.
+//  1. Give a port that took one of the base's names, and names no target, that port's.
+//  2. Put back what is locked, and refuse a change of what is rejected or not allowed.
+//  3. Drop what the base had and the user's type forbids.
+//  4. Refuse a result in which a locked value is gone or has no effect.
+//  5. Validate the result.
 func (e *Edit) Finish() (*corev1.Service, error) {
-	// 1.
+	portsAreAsMerged := !e.isLocked(rules.Ports, "") && equality.Semantic.DeepEqual(e.Service.Spec.Ports, e.mergedPorts)
+	ours := indexPorts(e.base.Spec.Ports)
+
+	// 1. Targets follow names.
+	e.inheritTargets(ours)
+
+	// 2. Enforce the locks.
 	errs := slices.Concat(e.patchErrs, e.validateIdentityKept(), e.restoreLockedKeys(), e.restoreLockedFields())
+	errs = append(errs, e.validateAllowed()...)
 	if len(e.patchErrs) > 0 {
 		// The rest would find fault with what the patch may have been meant to mend.
 		return nil, rules.AsError(errs)
 	}
-	// 2.
+	problems := slices.Concat(e.restoreLockedTargets(ours), e.restoreLockedNodePorts(ours))
+
+	// 3. Follow the type.
 	withLocks := e.Service.DeepCopy()
 	e.dropOutdated()
-	// 3.
-	errs = append(errs, e.validateLocksHold(withLocks)...)
-	// 4.
-	problems := e.validate()
-	if len(problems) > 0 && equality.Semantic.DeepEqual(withLocks.Spec.Ports, e.mergedPorts) {
+
+	// 4. Close the ways round.
+	errs = slices.Concat(errs, e.validateLocksHold(withLocks), e.validatePinsKept())
+
+	// 5. Validate the result.
+	problems = append(problems, e.validate()...)
+	if portsAreAsMerged {
 		e.pointAtUsersPorts(problems)
 	}
 	errs = append(errs, problems...)

@@ -36,7 +36,7 @@ var table = complete([]SpecField{
 		unless(shape.IsExternalName).
 		byDefaultOnCreate(func(s *spec) bool { return *s.IPFamilyPolicy == shape.DefaultFamilyPolicy(s) }),
 
-	addresses("spec.externalIPs", Optional, func(s *spec) *[]string { return &s.ExternalIPs }),
+	addresses(ExternalIPs, Optional, func(s *spec) *[]string { return &s.ExternalIPs }),
 	scalar("spec.externalTrafficPolicy", Optional,
 		func(s *spec) *corev1.ServiceExternalTrafficPolicy { return &s.ExternalTrafficPolicy }).
 		when(shape.IsExternallyAccessible).
@@ -56,7 +56,7 @@ var table = complete([]SpecField{
 		when(shape.HasAffinity).
 		byDefault(`{"clientIP": {"timeoutSeconds": 10800}}`),
 
-	address("spec.loadBalancerIP", Optional, func(s *spec) *string { return &s.LoadBalancerIP }),
+	address(LoadBalancerIP, Optional, func(s *spec) *string { return &s.LoadBalancerIP }),
 	pointer(LoadBalancerClass, func(s *spec) **string { return &s.LoadBalancerClass }).
 		when(shape.IsLoadBalancer).
 		clusterMayFillIn(),

@@ -34,6 +34,11 @@ func IDOf(p *corev1.ServicePort) PortID { return PortID{p.Port, Protocol(p.Proto
 // within a Service.
 func NodePortID(p *corev1.ServicePort) PortID { return PortID{p.NodePort, Protocol(p.Protocol)} }
 
+// HasTargetPort reports whether p names a target, and does not leave it to the default.
+func HasTargetPort(p *corev1.ServicePort) bool {
+	return p.TargetPort.StrVal != "" || p.TargetPort.IntVal != 0
+}
+
 // TargetPort returns the targetPort of p after defaults.
 func TargetPort(p *corev1.ServicePort) intstr.IntOrString {
 	switch target := &p.TargetPort; {

@@ -448,6 +448,11 @@ func TestWithoutAVersionARecreateMustPassTheStrictestRules(t *testing.T) {
 	assert.ErrorContains(t, err, "set ServerVersion")
 	assert.Empty(t, server.Writes())
 
+	opts.Merge.ServerVersion = version.MustParseGeneric("v0.0.0-master")
+	_, err = apply.Reconcile(t.Context(), server, fixture.Services(withClass+hostBits), opts)
+	assert.ErrorAs(t, err, new(*plan.BlockedError))
+	assert.Empty(t, server.Writes())
+
 	opts.Merge.ServerVersion = version.MajorMinor(1, 34)
 	_, err = apply.Reconcile(t.Context(), server, fixture.Services(withClass+hostBits), opts)
 	assert.NoError(t, err)

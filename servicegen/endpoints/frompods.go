@@ -25,7 +25,7 @@ type PodOptions struct {
 	// Node, if set, returns the node of a name, or nil if there is none. Without it,
 	// every node is taken to exist, and backends have no zone.
 	Node func(name string) *corev1.Node
-	// ServerVersion matters for named ports of sidecars, which count from 1.33. Nil means 1.34.
+	// ServerVersion matters for named ports of sidecars, which count from 1.33. With nil, they count.
 	ServerVersion *version.Version
 }
 

@@ -52,10 +52,20 @@ const (
 	FieldAppProtocol Field = "spec.ports.appProtocol"
 )
 
+// Parts of every port, which the options of an end user's override can lock apart from
+// [FieldPorts]. This package's options cannot name them.
+const (
+	// FieldTargetPorts is where the ports lead.
+	FieldTargetPorts Field = "spec.ports.targetPort"
+	// FieldNodePorts is the pinned node ports. A lock on it includes [FieldHealthCheckNodePort].
+	FieldNodePorts Field = "spec.ports.nodePort"
+)
+
 // FieldLoadBalancerStatus appears in the [Change] of a status step. This package's
 // options cannot name it.
 const FieldLoadBalancerStatus Field = "status.loadBalancer"
 
 // FieldKey names one key of [FieldLabels], [FieldAnnotations] or [FieldSelector], as in
-// "metadata.labels[app]".
+// "metadata.labels[app]". In an option, a key that ends in "*" stands for every key with
+// that prefix, and one that no valid key can match is an error.
 func FieldKey(m Field, key string) Field { return rules.KeyOf(m, key) }

@@ -26,8 +26,8 @@ type MergeOptions struct {
 	// ReleaseNodePorts lets go of a LoadBalancer's unpinned nodePorts while its
 	// allocateLoadBalancerNodePorts is false. Kubernetes 1.29 cannot do that.
 	ReleaseNodePorts bool
-	// ServerVersion selects the rules that differ by Kubernetes version. Nil means 1.34,
-	// except that a recreate must then pass the rules of every supported version.
+	// ServerVersion selects the rules that differ by Kubernetes version. Nil refuses
+	// only what every supported version refuses, but a recreate must then pass the rules of all.
 	ServerVersion *version.Version
 }
 

@@ -182,7 +182,7 @@ func (g goal) successor(live *corev1.Service, merged Merged) (*corev1.Service, e
 	}
 	// Without a version, the server may have rules that live was stored before. It would
 	// then refuse the old Service too, so not even an undo could save it.
-	if g.merger.ServerVersion == nil {
+	if g.merger.server == apiserver.Unknown {
 		if errs := apiserver.ValidateStrictest(body, live); len(errs) > 0 {
 			return nil, needsRecreate(live, merged.Frozen, "whose create may be refused: "+rules.AsError(errs).Error())
 		}

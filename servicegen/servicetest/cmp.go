@@ -22,7 +22,7 @@ func IgnoreServerSet() cmp.Option {
 		stated := apiserver.Defaulted(&svc)
 		apiserver.ClearIdentity(stated)
 		shape.ClearAllocations(&stated.Spec)
-		apiserver.VersionOf(nil).DropUnkept(&stated.Spec)
+		apiserver.Unknown.DropUnkept(&stated.Spec)
 		stated.Spec.IPFamilyPolicy = ptr.To(shape.FamilyPolicy(&stated.Spec))
 		stated.Spec.IPFamilies = nil
 		normalize(stated)

@@ -44,7 +44,7 @@ type store struct {
 
 func newStore(opts Options) *store {
 	s := &store{
-		server:   apiserver.VersionOf(opts.ServerVersion),
+		server:   cmp.Or(apiserver.VersionOf(opts.ServerVersion), apiserver.DefaultVersion),
 		admit:    opts.Admit,
 		now:      opts.Now,
 		services: map[types.NamespacedName]*corev1.Service{},

@@ -43,7 +43,7 @@ type merger struct {
 //  3. Merge.
 //  4. Put the numbers back.
 func (m *merger) merge(service, patch mergepatch.Object) (mergepatch.Object, field.ErrorList) {
-	// 1.
+	// 1. Check the patch.
 	if errs := validateLists(patch, m.root); len(errs) > 0 {
 		return nil, errs
 	}
@@ -59,7 +59,7 @@ func (m *merger) merge(service, patch mergepatch.Object) (mergepatch.Object, fie
 		return nil, field.ErrorList{field.TooMany(rules.PathOf(m.root, rules.Ports), len(m.ports), maxListLength)}
 	}
 
-	// 2.
+	// 2. Key ports by protocol.
 	for i, port := range entriesOf(specOf(service), portsKey) {
 		port["port"] = shape.IDOf(&m.ports[i])
 	}
@@ -68,13 +68,13 @@ func (m *merger) merge(service, patch mergepatch.Object) (mergepatch.Object, fie
 		return nil, errs
 	}
 
-	// 3.
+	// 3. Merge the patch.
 	merged, errs := m.strategicMerge(service, patch)
 	if len(errs) > 0 {
 		return nil, errs
 	}
 
-	// 4.
+	// 4. Restore the numbers.
 	m.listedAt = map[int]int{}
 	for i, port := range entriesOf(specOf(merged), portsKey) {
 		id, _ := port["port"].(shape.PortID)

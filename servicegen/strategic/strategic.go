@@ -39,7 +39,8 @@ func ApplyOverride(
 	opts servicegen.OverrideOptions,
 ) (*corev1.Service, error) {
 	edit, errs := override.Begin(svc, override.Changes(changes), override.Options{
-		Reject: opts.Reject, Ignore: opts.Ignore, Live: opts.Live, Path: opts.Path, ServerVersion: opts.ServerVersion,
+		Allow: opts.Allow, Reject: opts.Reject, Ignore: opts.Ignore,
+		Live: opts.Live, Path: opts.Path, ServerVersion: opts.ServerVersion,
 	})
 	if opts.Ports != "" {
 		errs = append(errs, field.Forbidden(field.NewPath("Ports"), "a strategic merge patch has its own rule for ports"))

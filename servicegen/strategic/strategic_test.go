@@ -45,6 +45,7 @@ func TestApplyOverride(t *testing.T) {
 		{name: "an empty override changes nothing", base: webPorts, want: webPorts},
 		{
 			name:     "a selector in Spec narrows the generated one",
+			opts:     servicegen.OverrideOptions{Allow: []plan.Field{plan.FieldSelector}},
 			override: spec("selector: {role: primary}"),
 			want:     "selector: {app: web, role: primary}",
 		},
@@ -109,8 +110,11 @@ func TestApplyOverride(t *testing.T) {
 		{
 			name:     "an ignored key survives a directive",
 			override: patch("spec: {selector: {$patch: replace, role: primary}}"),
-			opts:     servicegen.OverrideOptions{Ignore: []plan.Field{plan.FieldKey(plan.FieldSelector, "app")}},
-			want:     "selector: {app: web, role: primary}",
+			opts: servicegen.OverrideOptions{
+				Allow:  []plan.Field{plan.FieldSelector},
+				Ignore: []plan.Field{plan.FieldKey(plan.FieldSelector, "app")},
+			},
+			want: "selector: {app: web, role: primary}",
 		},
 		{name: "svckit's own keys cannot be forged", override: patch("metadata: {annotations: {svckit/claim: x}}")},
 	} {
@@ -158,7 +162,11 @@ func TestWhereNoTwinIsLostTheResultIsThatOfKubernetes(t *testing.T) {
 			want := &corev1.Service{}
 			require.NoError(t, json.Unmarshal(text, want))
 
-			got, err := strategic.ApplyOverride(base, override, servicegen.OverrideOptions{})
+			got, err := strategic.ApplyOverride(
+				base,
+				override,
+				servicegen.OverrideOptions{Allow: []plan.Field{plan.FieldExternalIPs}},
+			)
 			require.NoError(t, err)
 			assert.Empty(t, cmp.Diff(want, got))
 		})
@@ -262,7 +270,11 @@ func TestPure(t *testing.T) {
 		},
 	} {
 		assert.NoError(t, fixture.Impurity(build, func(in input) []any {
-			svc, err := strategic.ApplyOverride(in.svc, in.override, servicegen.OverrideOptions{})
+			svc, err := strategic.ApplyOverride(
+				in.svc,
+				in.override,
+				servicegen.OverrideOptions{Allow: []plan.Field{plan.FieldSelector}},
+			)
 			return []any{svc, err}
 		}))
 	}

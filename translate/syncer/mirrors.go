@@ -52,7 +52,8 @@ type Mirrors struct {
 	// Recreate says whether a mirror is recreated when its source becomes headless, stops
 	// being so, or changes its IP family. Otherwise that change is blocked.
 	Recreate plan.RecreatePolicy
-	// TargetVersion selects the rules that differ by Kubernetes version. Nil means 1.34.
+	// TargetVersion selects the rules that differ by Kubernetes version. Nil refuses
+	// only what every supported version refuses.
 	TargetVersion *version.Version
 }
 

@@ -23,7 +23,7 @@ func cluster(sidecar minicluster.Container) *minicluster.MiniCluster {
 func TestBadInputWritesNothing(t *testing.T) {
 	for want, sidecar := range map[string]minicluster.Container{
 		"Services[1].spec.ports[0].port": {Name: "a", Ports: []int32{65536}},
-		"Services[1].metadata.name":      {Name: "1a", Ports: []int32{1}},
+		"Services[1].metadata.name":      {Name: "a_b", Ports: []int32{1}},
 	} {
 		server := servicetest.NewServer(servicetest.Options{})
 		_, err := minicluster.Reconcile(t.Context(), server, cluster(sidecar), false)

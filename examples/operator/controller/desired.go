@@ -8,7 +8,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/svckit/svckit/servicegen"
-	"github.com/svckit/svckit/servicegen/plan"
 )
 
 // The annotations on a workload.
@@ -33,8 +32,6 @@ func (r *Reconciler) desiredServices(workload client.Object) ([]*corev1.Service,
 	override := servicegen.Override{Patch: []byte(annotations[PatchAnnotation])}
 	for i, svc := range services {
 		services[i], err = servicegen.ApplyOverride(svc, override, servicegen.OverrideOptions{
-			// Whoever may edit a workload should not get at others' traffic through us.
-			Reject:        []servicegen.Field{plan.FieldSelector, plan.FieldExternalIPs, plan.FieldExternalName},
 			Path:          path.Key(PatchAnnotation),
 			ServerVersion: r.Services.ServerVersion(),
 		})
