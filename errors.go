@@ -25,12 +25,13 @@ type InvalidError struct {
 	Errors field.ErrorList
 }
 
-// Error lists the problems on one line, as many as fit in 16 KiB.
+// Error lists the problems on one line, as many as fit in 16 KiB. Text that could break
+// the line or steer a terminal is quoted.
 func (e *InvalidError) Error() string {
 	const more = "; and more"
 	var line strings.Builder
 	for i, err := range e.Errors {
-		problem := text.Shorten(withShortText(err).Error(), maxProblemText)
+		problem := oneLine(withShortText(err).Error())
 		if i > 0 {
 			problem = "; " + problem
 		}
@@ -47,10 +48,19 @@ func (e *InvalidError) Error() string {
 func withShortText(err *field.Error) *field.Error {
 	short := *err
 	short.Field = text.Shorten(err.Field, maxQuotedText)
+	if short.Field != "" {
+		short.Field = text.Printable(short.Field)
+	}
 	if value, isText := err.BadValue.(string); isText {
 		short.BadValue = text.Shorten(value, maxQuotedText)
 	}
 	return &short
+}
+
+// oneLine bounds a problem's text, and quotes it if a value or a detail has brought in
+// what cannot be printed.
+func oneLine(problem string) string {
+	return text.Shorten(text.Printable(text.Shorten(problem, maxProblemText)), maxProblemText)
 }
 
 // Unwrap returns each problem as a *field.Error.
@@ -71,7 +81,7 @@ func (e *InvalidError) Status() metav1.Status {
 		details.Causes = append(details.Causes, metav1.StatusCause{
 			Type:    metav1.CauseType(short.Type),
 			Field:   short.Field,
-			Message: text.Shorten(short.ErrorBody(), maxProblemText),
+			Message: oneLine(short.ErrorBody()),
 		})
 	}
 	return metav1.Status{

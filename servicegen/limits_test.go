@@ -3,7 +3,6 @@ package servicegen_test
 import (
 	"fmt"
 	"math"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -17,15 +16,6 @@ import (
 	"github.com/svckit/svckit/servicegen"
 	"github.com/svckit/svckit/servicegen/strategic"
 )
-
-// bytesAllocated counts for the whole process, so its callers are not parallel tests.
-func bytesAllocated(work func()) uint64 {
-	var before, after runtime.MemStats
-	runtime.ReadMemStats(&before)
-	work()
-	runtime.ReadMemStats(&after)
-	return after.TotalAlloc - before.TotalAlloc
-}
 
 func manyKeys(count int) keys {
 	entries := keys{}
@@ -73,7 +63,7 @@ func TestARunawaySetIsRefusedBeforeItIsBuilt(t *testing.T) {
 			w.Labels = c.inherited
 			opts := servicegen.Options{Services: templates{c.template}, Inherit: servicegen.Inherit{Labels: true}}
 			var err error
-			spent := bytesAllocated(func() { _, err = servicegen.Generate(w, opts) })
+			spent := fixture.Allocated(func() { _, err = servicegen.Generate(w, opts) })
 			assert.ErrorContains(t, err, c.want)
 			assert.Less(t, spent, uint64(1<<20))
 		})
@@ -90,11 +80,16 @@ func TestARunawayOverrideIsRefusedBeforeItIsCopied(t *testing.T) {
 	}{
 		{name: "the user's ports", base: fixture.Web(""), override: servicegen.Override{Spec: tooMany}, want: "spec.ports"},
 		{name: "the Service's ports", base: &corev1.Service{Spec: tooMany}, want: "spec.ports"},
+		{
+			name: "the user's addresses", base: fixture.Web(""),
+			override: servicegen.Override{Spec: corev1.ServiceSpec{ExternalIPs: make([]string, 20_001)}}, want: "spec.externalIPs",
+		},
+		{name: "the user's labels", base: fixture.Web(""), override: servicegen.Override{Labels: manyKeys(20_001)}, want: "metadata.labels"},
 		{name: "the patch's size", base: fixture.Web(""), override: servicegen.Override{Patch: make([]byte, 3<<20+1)}, want: "Patch"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			var plainErr, strategicErr error
-			spent := bytesAllocated(func() {
+			spent := fixture.Allocated(func() {
 				_, plainErr = servicegen.ApplyOverride(c.base, c.override, servicegen.OverrideOptions{})
 				_, strategicErr = strategic.ApplyOverride(c.base, c.override, servicegen.OverrideOptions{})
 			})
@@ -115,6 +110,30 @@ func TestAPatchWithTooManyPortsIsOneError(t *testing.T) {
 	assert.Equal(t, []string{"spec.ports"}, fixture.InvalidPaths(err))
 }
 
+func TestAHostilePatchIsRefusedInLittleMemory(t *testing.T) {
+	nulls := "[" + strings.Repeat("null,", 999) + "null]"
+	lists := "[" + strings.Repeat(nulls+",", 29) + nulls + "]"
+	for name, patch := range map[string]string{
+		"a long key over lists of nulls":   `{"` + strings.Repeat("k", 150_000) + `":` + lists + "}",
+		"deep nesting over lists of nulls": strings.Repeat(`{"k":`, 9000) + lists + strings.Repeat("}", 9000),
+		"a list of wrong values":           `{"spec":{"externalIPs":[` + strings.Repeat("1,", 150_000) + "1]}}",
+		"source ranges that are all commas": `{"metadata":{"annotations":{"` + corev1.AnnotationLoadBalancerSourceRangesKey +
+			`":"` + strings.Repeat(",", 250_000) + `"}}}`,
+	} {
+		for way, apply := range map[string]overrideFunc{"plain": servicegen.ApplyOverride, "strategic": strategic.ApplyOverride} {
+			t.Run(name+"/"+way, func(t *testing.T) {
+				var err error
+				spent := fixture.Allocated(func() {
+					_, err = apply(fixture.Web(""), servicegen.Override{Patch: []byte(patch)}, servicegen.OverrideOptions{})
+				})
+				t.Logf("%d KB allocated %d KB", len(patch)>>10, spent>>10)
+				assert.ErrorAs(t, err, new(*servicegen.InvalidError))
+				assert.Less(t, spent, uint64(200*len(patch)))
+			})
+		}
+	}
+}
+
 func TestOneMistakeOnManyServicesGivesAShortError(t *testing.T) {
 	pinned := ports{servicegen.NodePortRange(udp, 30000, 31999)}
 	for _, c := range []struct {
@@ -129,7 +148,7 @@ func TestOneMistakeOnManyServicesGivesAShortError(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			w := workload("replicas: 50")
 			var err error
-			spent := bytesAllocated(func() { _, err = servicegen.Generate(w, servicegen.Options{Services: c.templates}) })
+			spent := fixture.Allocated(func() { _, err = servicegen.Generate(w, servicegen.Options{Services: c.templates}) })
 			var invalid *servicegen.InvalidError
 			require.ErrorAs(t, err, &invalid)
 			assert.LessOrEqual(t, len(invalid.Errors), c.wantAtMost)

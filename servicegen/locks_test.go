@@ -205,6 +205,32 @@ func TestLocksAndAllow(t *testing.T) {
 	}
 }
 
+func TestAUsersTextIsQuotedInErrors(t *testing.T) {
+	const inJSON, quoted = `x\n\u001b[2J\u202e`, `x\n\x1b[2J\u202e`
+	locked := servicegen.OverrideOptions{Reject: fieldList{plan.FieldLabels}}
+	for name, patch := range map[string]string{
+		"an unknown field":            `{"spec": {"` + inJSON + `": 1}}`,
+		"a key with a mistyped value": `{"metadata": {"annotations": {"` + inJSON + `": 1}}}`,
+		"an invalid key":              `{"metadata": {"annotations": {"` + inJSON + `": "a"}}}`,
+		"a locked key":                `{"metadata": {"labels": {"` + inJSON + `": "a"}}}`,
+		"a key over a null":           `{"` + inJSON + `": [null]}`,
+		"a directive":                 `{"spec": {"$patch": "` + inJSON + `", "type": "` + inJSON + `"}}`,
+	} {
+		for way, apply := range map[string]overrideFunc{"plain": servicegen.ApplyOverride, "strategic": strategic.ApplyOverride} {
+			t.Run(name+"/"+way, func(t *testing.T) {
+				_, err := apply(fixture.Web(""), servicegen.Override{Patch: []byte(patch)}, locked)
+				var invalid *servicegen.InvalidError
+				require.ErrorAs(t, err, &invalid)
+				requireOnePrintableLine(t, invalid)
+				requireOnePrintableLine(t, invalid.Errors.ToAggregate())
+				if name != "a directive" || way == "strategic" { // To a plain patch it is an unknown field.
+					assert.ErrorContains(t, err, quoted)
+				}
+			})
+		}
+	}
+}
+
 // etcd has one port, which leads to the pods' port "grpc".
 func etcd() *corev1.Service {
 	return fixture.Web("type: NodePort, ports: [{name: client, port: 2379, targetPort: grpc, nodePort: 30001}]")

@@ -42,13 +42,13 @@ func buildSelector(w *Workload, t *Template, root *field.Path) (map[string]strin
 	var errs field.ErrorList
 	for key, want := range selector {
 		if value, found := w.PodLabels[key]; len(w.PodLabels) > 0 && (!found || value != want) {
-			path := rules.PathOf(writtenAt, rules.Selector).Key(key)
+			path := rules.PathOf(writtenAt, rules.KeyOf(rules.Selector, key))
 			errs = append(errs, field.Invalid(path, want, "does not match the labels of the pod template"))
 		}
 	}
 	for key, extra := range t.ExtraSelector {
 		if value, found := selector[key]; found && value != extra {
-			path := rules.PathOf(root, rules.Selector).Key(key)
+			path := rules.PathOf(root, rules.KeyOf(rules.Selector, key))
 			errs = append(errs, field.Invalid(path, extra, "contradicts the selector that it extends"))
 		}
 		selector[key] = extra

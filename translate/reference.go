@@ -56,6 +56,9 @@ func SourceRanges(svc *corev1.Service, annotation string) ([]netip.Prefix, error
 		if !ok {
 			errs = append(errs, field.Invalid(path, text, "must be a range such as 192.0.2.0/24"))
 		}
+		if len(errs) > rules.MaxErrors {
+			break
+		}
 	}
 	if len(errs) > 0 {
 		return nil, rules.AsError(errs)

@@ -54,9 +54,12 @@ func (d decoder[T]) mistakes(value any, path *field.Path, hasKeys bool, alone fu
 	switch {
 	case isObject && d.unmarshal(alone(map[string]any{}), new(T)) == nil:
 		for _, name := range slices.Sorted(maps.Keys(object)) {
-			at := path.Child(name)
+			if len(errs) >= maxProblems {
+				break
+			}
+			at := path.Child(printable(name))
 			if hasKeys {
-				at = path.Key(name)
+				at = path.Key(printable(name))
 			}
 			isMap := name == "labels" || name == "annotations" || name == "selector"
 			aloneInObject := func(v any) any { return alone(map[string]any{name: v}) }
@@ -64,6 +67,9 @@ func (d decoder[T]) mistakes(value any, path *field.Path, hasKeys bool, alone fu
 		}
 	case isList && d.unmarshal(alone([]any{}), new(T)) == nil:
 		for i, item := range list {
+			if len(errs) >= maxProblems {
+				break
+			}
 			errs = append(errs, d.mistakes(item, path.Index(i), false, func(v any) any { return alone([]any{v}) })...)
 		}
 	case errors.Is(err, errUnknownField):

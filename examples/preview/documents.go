@@ -12,6 +12,13 @@ import (
 	"github.com/svckit/svckit/servicegen"
 )
 
+const (
+	// maxProblems is where the search for mistakes in one input stops.
+	maxProblems = 100
+	// maxNesting bounds lists within lists, as the place of each item repeats all of theirs.
+	maxNesting = 8
+)
+
 // document is one object, and where it was found.
 type document struct {
 	*unstructured.Unstructured
@@ -20,7 +27,9 @@ type document struct {
 
 // String says where the document is, and what.
 func (d document) String() string {
-	return fmt.Sprintf("%s (%s)", d.place, printable(strings.TrimSpace(d.GetKind()+" "+d.GetName())))
+	// Each problem repeats this, so a name is cut to the most that is valid.
+	what := fmt.Sprintf("%.63s %.253s", d.GetKind(), d.GetName())
+	return fmt.Sprintf("%s (%s)", d.place, printable(strings.TrimSpace(what)))
 }
 
 // blame puts the document before each problem in err.
@@ -31,7 +40,7 @@ func (d document) blame(err error) error {
 	}
 	var problems []error
 	for _, problem := range invalid.Errors {
-		problems = append(problems, fmt.Errorf("%s: %s", d, oneLine(problem.Error())))
+		problems = append(problems, fmt.Errorf("%s: %s", d, oneLine(asError(field.ErrorList{problem}).Error())))
 	}
 	return errors.Join(problems...)
 }
@@ -49,6 +58,9 @@ func readDocuments(files []string, c console) ([]document, error) {
 	for _, name := range files {
 		r.readFile(name)
 	}
+	if r.isFull() {
+		r.problems = append(r.problems, errors.New("too many problems: the rest of the input was not read"))
+	}
 	return r.documents, errors.Join(r.problems...)
 }
 
@@ -58,6 +70,8 @@ type reader struct {
 	documents []document
 	problems  []error
 }
+
+func (r *reader) isFull() bool { return len(r.problems) >= maxProblems }
 
 func (r *reader) readFile(name string) {
 	file := printable(name)
@@ -71,6 +85,9 @@ func (r *reader) readFile(name string) {
 	}
 	count := 0
 	for _, part := range split(text) {
+		if r.isFull() {
+			return
+		}
 		value, err := part.parse()
 		if value == nil && err == nil {
 			continue // Empty documents are not counted.
@@ -81,7 +98,7 @@ func (r *reader) readFile(name string) {
 			r.problems = append(r.problems, fmt.Errorf("%s: %w", place, err))
 			continue
 		}
-		r.add(value, place, nil)
+		r.add(value, place, nil, 0)
 	}
 	if count == 0 {
 		fmt.Fprintf(r.stderr, "%s: has no documents\n", file)
@@ -90,10 +107,17 @@ func (r *reader) readFile(name string) {
 
 // add takes an object, or each item of a list. Those of a typed list may leave
 // their kind to it.
-func (r *reader) add(value any, place string, list *unstructured.Unstructured) {
+func (r *reader) add(value any, place string, list *unstructured.Unstructured, depth int) {
+	if depth > maxNesting {
+		r.problems = append(r.problems, fmt.Errorf("%s: is inside more than %d lists", place, maxNesting))
+		return
+	}
 	if items, isArray := value.([]any); isArray {
 		for i, item := range items {
-			r.add(item, fmt.Sprintf("%s, item %d", place, i+1), list)
+			if r.isFull() {
+				return
+			}
+			r.add(item, fmt.Sprintf("%s, item %d", place, i+1), list, depth+1)
 		}
 		return
 	}
@@ -104,12 +128,13 @@ func (r *reader) add(value any, place string, list *unstructured.Unstructured) {
 	}
 	d := document{&unstructured.Unstructured{Object: object}, place}
 	if list != nil && d.GetKind() == "" && list.GetKind() != "List" {
-		d.SetGroupVersionKind(list.GroupVersionKind().GroupVersion().WithKind(strings.TrimSuffix(list.GetKind(), "List")))
+		d.SetAPIVersion(list.GetAPIVersion())
+		d.SetKind(strings.TrimSuffix(list.GetKind(), "List"))
 	}
 	switch items, hasItems := object["items"]; {
 	case hasItems && strings.HasSuffix(d.GetKind(), "List"):
 		if items != nil {
-			r.add(items, place, d.Unstructured)
+			r.add(items, place, d.Unstructured, depth)
 		}
 	case object["apiVersion"] == nil && object["kind"] == nil && object["metadata"] == nil && object["spec"] == nil:
 		// Helm puts such lines, about the chart, before its output.

@@ -241,6 +241,23 @@ func TestInputPastTheLimitIsNotRead(t *testing.T) {
 	assert.Equal(t, maxFileSize+1, in.read)
 }
 
+func TestInputThatWouldGrowIsRefused(t *testing.T) {
+	for _, c := range []struct{ name, input, want string }{
+		{"many aliases of a long text", "a: &a " + strings.Repeat("x", 1000) + "\nb: [" + strings.Repeat("*a,", 1000) + "]", "aliases"},
+		{"an alias inside its anchor", "a: &a [*a]", "aliases"},
+		{"lists within lists", "[[[[[[[[[{}]]]]]]]]]", "inside more than 8 lists"},
+		{"a mistake in every item", "[" + strings.Repeat("1,", 1000) + "1]", "too many problems"},
+		{"a kind without end", "{apiVersion: a.b/v1, kind: " + strings.Repeat("K", 64) + "}", "kind: Too long"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			code, _, stderr := call(c.input, "-")
+			assert.Equal(t, exitBadInput, code)
+			assert.Contains(t, stderr, c.want)
+			assert.LessOrEqual(t, strings.Count(stderr, "\n"), maxProblems+1)
+		})
+	}
+}
+
 func TestExitCodes(t *testing.T) {
 	for args, want := range map[string]int{
 		"": 2, "-x -": 2, "-services -prune -": 2, "-o text -": 2, "-o yaml -live x -": 2, "-n A -": 2, "-live - -": 2,

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"reflect"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -73,64 +71,36 @@ func splitJSON(text string) []part {
 
 // parse returns the document as JSON values, or nil if it is empty.
 func (p part) parse() (any, error) {
+	if strings.TrimSpace(p.text) == "" {
+		return nil, nil
+	}
 	data := []byte(p.text)
+	isJSON := json.Valid(data)
+
+	// Only the tree of nodes has aliases as they are written, and both values of a repeated key.
+	var tree yamlv3.Node
+	treeErr := yamlv3.Unmarshal(data, &tree)
+	mayHaveAliases := !isJSON && strings.Contains(p.text, "&") && strings.Contains(p.text, "*")
+	if treeErr != nil && mayHaveAliases {
+		return nil, p.explain(treeErr)
+	}
+	if limit := maxExpansion * len(data); expandedSize(&tree, limit, map[*yamlv3.Node]int{}) > limit {
+		return nil, fmt.Errorf("its aliases make it more than %d times as large: write them out", maxExpansion)
+	}
+
 	unmarshal := yaml.Unmarshal
-	if json.Valid(data) {
+	if isJSON {
 		unmarshal = utiljson.Unmarshal // YAML lacks some of JSON's escapes.
 	}
 	var value any
 	if err := unmarshal(data, &value); err != nil {
 		return nil, p.explain(err)
 	}
-
-	// Only the tree of nodes still has both values of a repeated key.
-	var tree yamlv3.Node
-	if yamlv3.Unmarshal(data, &tree) == nil {
-		if key := lossyRepeat(&tree); key != nil {
-			const repeated = `line %d: key %q already set, to another value: is a "---" or a "-" missing?`
-			return nil, fmt.Errorf(repeated, p.linesBefore+key.Line, key.Value)
-		}
+	if key := lossyRepeat(&tree); key != nil {
+		const repeated = `line %d: key %q already set, to another value: is a "---" or a "-" missing?`
+		return nil, fmt.Errorf(repeated, p.linesBefore+key.Line, key.Value)
 	}
 	return value, nil
-}
-
-// lossyRepeat returns the first key whose repeat would lose an object or a port. Other
-// repeats, which charts often have among their labels, go to the last value as in kubectl.
-func lossyRepeat(node *yamlv3.Node) *yamlv3.Node {
-	if node.Kind == yamlv3.MappingNode {
-		guarded := []string{
-			"apiVersion",
-			"kind",
-			"metadata",
-			"spec",
-			"selector",
-			"containers",
-			"ports",
-			"port",
-			"containerPort",
-			"protocol",
-		}
-		values := map[string]*yamlv3.Node{}
-		for pair := range slices.Chunk(node.Content, 2) {
-			key, value := pair[0], pair[1]
-			if earlier := values[key.Value]; earlier != nil && slices.Contains(guarded, key.Value) &&
-				!sameValue(earlier, value) {
-				return key
-			}
-			values[key.Value] = value
-		}
-	}
-	for _, child := range node.Content {
-		if key := lossyRepeat(child); key != nil {
-			return key
-		}
-	}
-	return nil
-}
-
-func sameValue(a, b *yamlv3.Node) bool {
-	var first, second any
-	return a.Decode(&first) == nil && b.Decode(&second) == nil && reflect.DeepEqual(first, second)
 }
 
 // explain gives a syntax error the file's line numbers, and its likely causes.

@@ -19,15 +19,17 @@ import (
 
 // printable quotes a name that is empty, or could break a line or steer a terminal.
 func printable(name string) string {
-	if name == "" || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }) {
+	if name == "" || strings.ContainsFunc(name, isUnprintable) {
 		return strconv.Quote(name)
 	}
 	return name
 }
 
+func isUnprintable(r rune) bool { return !unicode.IsPrint(r) }
+
 // oneLine makes a message that repeats the input safe to print, and keeps it short.
 func oneLine(message string) string {
-	return fmt.Sprintf("%.1024s", strings.Join(strings.FieldsFunc(message, unicode.IsControl), " "))
+	return fmt.Sprintf("%.1024s", strings.Join(strings.FieldsFunc(message, isUnprintable), " "))
 }
 
 // manifest returns a body as kubectl takes it, or nil.

@@ -9,6 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
+// The most that an API server accepts.
+const (
+	maxKindLength       = 63
+	maxAPIVersionLength = 253 + 1 + 63
+)
+
 var kindSyntax = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*$`)
 
 // groupsOf has the API groups of each built-in kind that we read.
@@ -26,6 +32,10 @@ func validateKind(d document) field.ErrorList {
 	gvk := d.GroupVersionKind()
 	kindPath, versionPath := field.NewPath("kind"), field.NewPath("apiVersion")
 	switch {
+	case len(gvk.Kind) > maxKindLength:
+		return field.ErrorList{field.TooLong(kindPath, "", maxKindLength)}
+	case len(d.GetAPIVersion()) > maxAPIVersionLength:
+		return field.ErrorList{field.TooLong(versionPath, "", maxAPIVersionLength)}
 	case gvk.Version == "":
 		return field.ErrorList{field.Required(versionPath, "")}
 	case !kindSyntax.MatchString(gvk.Kind):

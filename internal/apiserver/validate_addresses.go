@@ -110,6 +110,9 @@ func (v Version) validateSourceRanges(svc, old *corev1.Service, root *field.Path
 			break
 		}
 		for _, cidr := range shape.SourceRanges(svc, key) {
+			if len(errs) > rules.MaxErrors {
+				break // Each comma of a long annotation would be an error.
+			}
 			errs = append(errs, v.validateRange(cidr, nil, path)...)
 		}
 	default:

@@ -13,11 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/rules"
+	"github.com/svckit/svckit/internal/text"
 )
 
 // Strict decodes value, which came from JSON, into out. Unknown fields are mistakes.
 func Strict[T any](value any, out *T, path *field.Path) field.ErrorList {
-	if errs := (checker{strict: true}).check(value, reflect.TypeFor[T](), path); len(errs) > 0 {
+	if errs := mistakes(value, reflect.TypeFor[T](), path, true); len(errs) > 0 {
 		return errs
 	}
 	return Lenient(value, out, path)
@@ -29,23 +30,40 @@ func Lenient[T any](value any, out *T, path *field.Path) field.ErrorList {
 	if err == nil {
 		return nil
 	}
-	if errs := (checker{}).check(value, reflect.TypeFor[T](), path); len(errs) > 0 {
+	if errs := mistakes(value, reflect.TypeFor[T](), path, false); len(errs) > 0 {
 		return errs
 	}
 	return field.ErrorList{field.Invalid(path, field.OmitValueType{}, err.Error())}
 }
 
 func roundTrip(value, out any) error {
-	text, err := json.Marshal(value)
+	encoded, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	return utiljson.Unmarshal(text, out)
+	return utiljson.Unmarshal(encoded, out)
 }
 
-type checker struct{ strict bool }
+// mistakes compares value with a type. It stops once it has more than an error keeps.
+func mistakes(value any, want reflect.Type, path *field.Path, isStrict bool) field.ErrorList {
+	c := checker{isStrict: isStrict, fields: map[reflect.Type]map[string]reflect.Type{}}
+	c.check(value, want, path)
+	return c.errs
+}
 
-func (c checker) check(value any, want reflect.Type, path *field.Path) field.ErrorList {
+type checker struct {
+	isStrict bool
+	// fields has the fields of each struct type that was met, by their names in JSON.
+	fields map[reflect.Type]map[string]reflect.Type
+	errs   field.ErrorList
+}
+
+func (c *checker) isFull() bool { return len(c.errs) > rules.MaxErrors }
+
+func (c *checker) check(value any, want reflect.Type, path *field.Path) {
+	if value == nil || c.isFull() {
+		return // A null leaves any type unset.
+	}
 	for want.Kind() == reflect.Pointer {
 		want = want.Elem()
 	}
@@ -53,46 +71,48 @@ func (c checker) check(value any, want reflect.Type, path *field.Path) field.Err
 	list, isList := value.([]any)
 	decodesItself := reflect.PointerTo(want).Implements(reflect.TypeFor[json.Unmarshaler]())
 
-	var errs field.ErrorList
 	switch {
 	case isObject && want.Kind() == reflect.Struct && !decodesItself:
-		fields := fieldsOf(want)
+		fields := c.fieldsOf(want)
 		for _, name := range slices.Sorted(maps.Keys(object)) {
 			if fieldType, known := fields[name]; known {
-				errs = append(errs, c.check(object[name], fieldType, path.Child(name))...)
-			} else if c.strict {
-				errs = append(errs, field.Forbidden(path.Child(name), "unknown field"))
+				c.check(object[name], fieldType, path.Child(name))
+			} else if c.isStrict && !c.isFull() {
+				c.errs = append(c.errs, field.Forbidden(path.Child(text.Printable(name)), "unknown field"))
 			}
 		}
 	case isObject && want.Kind() == reflect.Map:
 		for _, key := range slices.Sorted(maps.Keys(object)) {
-			errs = append(errs, c.check(object[key], want.Elem(), path.Key(key))...)
+			c.check(object[key], want.Elem(), path.Key(text.Printable(key)))
 		}
 	case isList && want.Kind() == reflect.Slice:
 		for i, item := range list {
-			errs = append(errs, c.check(item, want.Elem(), path.Index(i))...)
+			c.check(item, want.Elem(), path.Index(i))
 		}
 	default:
 		if err := roundTrip(value, reflect.New(want).Interface()); err != nil {
 			if isObject || isList {
 				value = field.OmitValueType{}
 			}
-			errs = append(errs, field.TypeInvalid(path, value, expectation(want, decodesItself, err)))
+			c.errs = append(c.errs, field.TypeInvalid(path, value, expectation(want, decodesItself, err)))
 		}
 	}
-	return errs
 }
 
-func fieldsOf(structType reflect.Type) map[string]reflect.Type {
+func (c *checker) fieldsOf(structType reflect.Type) map[string]reflect.Type {
+	if fields, isKnown := c.fields[structType]; isKnown {
+		return fields
+	}
 	fields := map[string]reflect.Type{}
 	for i := range structType.NumField() {
 		f := structType.Field(i)
 		if name := rules.JSONName(f); name != "" {
 			fields[name] = f.Type
 		} else if f.Anonymous {
-			maps.Copy(fields, fieldsOf(f.Type))
+			maps.Copy(fields, c.fieldsOf(f.Type))
 		}
 	}
+	c.fields[structType] = fields
 	return fields
 }
 

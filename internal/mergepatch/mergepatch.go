@@ -4,7 +4,9 @@ package mergepatch
 import (
 	"encoding/json"
 	"errors"
+	"maps"
 	"reflect"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -12,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/decode"
+	"github.com/svckit/svckit/internal/text"
 )
 
 // Object is a parsed JSON object.
@@ -50,8 +53,8 @@ func difference(before, after Object) Object {
 
 // Apply returns a patched copy of svc. Mistakes in the patch, unknown fields
 // among them, are reported below root.
-func Apply(svc *corev1.Service, text []byte, root *field.Path) (*corev1.Service, field.ErrorList) {
-	patch, errs := Parse(text, root)
+func Apply(svc *corev1.Service, encoded []byte, root *field.Path) (*corev1.Service, field.ErrorList) {
+	patch, errs := Parse(encoded, root)
 	if len(errs) > 0 {
 		return nil, errs
 	}
@@ -59,14 +62,38 @@ func Apply(svc *corev1.Service, text []byte, root *field.Path) (*corev1.Service,
 }
 
 // Parse reads the text of a patch.
-func Parse(text []byte, root *field.Path) (Object, field.ErrorList) {
+func Parse(encoded []byte, root *field.Path) (Object, field.ErrorList) {
 	var patch Object
-	if err := utiljson.Unmarshal(text, &patch); err != nil {
+	if err := utiljson.Unmarshal(encoded, &patch); err != nil {
 		return nil, field.ErrorList{
 			field.Invalid(PathOfPatch(root), field.OmitValueType{}, "must be a JSON object: "+err.Error()),
 		}
 	}
 	return patch, nil
+}
+
+// FirstProblem calls check for value and all that is nested in it, in a fixed order,
+// until one has a problem. An error spells out its whole path, which the user can make
+// as long as the patch, so a list of them all would take memory in the square of that.
+func FirstProblem(value any, path *field.Path, check func(any, *field.Path) *field.Error) *field.Error {
+	if err := check(value, path); err != nil {
+		return err
+	}
+	switch value := value.(type) {
+	case Object:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			if err := FirstProblem(value[key], path.Child(text.Printable(key)), check); err != nil {
+				return err
+			}
+		}
+	case []any:
+		for i, item := range value {
+			if err := FirstProblem(item, path.Index(i), check); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // PathOfPatch returns the path for a problem with a patch as a whole.

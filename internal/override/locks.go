@@ -41,9 +41,9 @@ func (e *Edit) forbidden(f rules.Field, detail string) *field.Error {
 	return field.Forbidden(rules.PathOf(e.opts.Path, f), detail)
 }
 
-// validateIdentityKept refuses a change of the status, and of any metadata but labels
-// and annotations.
-func (e *Edit) validateIdentityKept() field.ErrorList {
+// restoreIdentity refuses a change of the status, and of any metadata but labels and
+// annotations. It undoes the change too, so that no time is spent on validating it.
+func (e *Edit) restoreIdentity() field.ErrorList {
 	var errs field.ErrorList
 	before, after := reflect.ValueOf(e.base.ObjectMeta), reflect.ValueOf(e.Service.ObjectMeta)
 	for i := range before.NumField() {
@@ -57,6 +57,13 @@ func (e *Edit) validateIdentityKept() field.ErrorList {
 	}
 	if !equality.Semantic.DeepEqual(e.base.Status, e.Service.Status) {
 		errs = append(errs, field.Forbidden(e.opts.Path.Child("status"), mayNotBeOverridden))
+	}
+	if len(errs) > 0 {
+		restored := e.base.DeepCopy()
+		restored.Labels = e.Service.Labels
+		restored.Annotations = e.Service.Annotations
+		restored.Spec = e.Service.Spec
+		e.Service = restored
 	}
 	return errs
 }

@@ -25,8 +25,13 @@ import (
 	"github.com/svckit/svckit/internal/shape"
 )
 
-// maxPatchBytes is what the API server takes in one request.
-const maxPatchBytes = 3 << 20
+const (
+	// maxPatchBytes is what the API server takes in one request.
+	maxPatchBytes = 3 << 20
+	// maxEntries bounds each list and map of an override, and so the errors that it can draw.
+	// No part of a Service has a use for more entries than its ports.
+	maxEntries = policy.MaxPorts
+)
 
 // Changes has the fields of servicegen.Override.
 type Changes struct {
@@ -108,7 +113,24 @@ func validateArguments(base *corev1.Service, changes *Changes, opts *Options) fi
 	if len(changes.Patch) > maxPatchBytes {
 		errs = append(errs, field.TooLong(mergepatch.PathOfPatch(opts.Path), "", maxPatchBytes))
 	}
-	return append(errs, validatePortCount(max(len(base.Spec.Ports), len(changes.Spec.Ports)), opts.Path)...)
+	for _, part := range []struct {
+		field rules.Field
+		count int
+	}{
+		{rules.Labels, len(changes.Labels)},
+		{rules.Annotations, len(changes.Annotations)},
+		{rules.Ports, max(len(base.Spec.Ports), len(changes.Spec.Ports))},
+		{rules.Selector, len(changes.Spec.Selector)},
+		{rules.ClusterIPList, len(changes.Spec.ClusterIPs)},
+		{rules.IPFamilies, len(changes.Spec.IPFamilies)},
+		{rules.ExternalIPs, len(changes.Spec.ExternalIPs)},
+		{rules.SourceRangeList, len(changes.Spec.LoadBalancerSourceRanges)},
+	} {
+		if part.count > maxEntries {
+			errs = append(errs, field.TooMany(rules.PathOf(opts.Path, part.field), part.count, maxEntries))
+		}
+	}
+	return errs
 }
 
 func validatePortCount(count int, root *field.Path) field.ErrorList {
@@ -144,15 +166,13 @@ func (e *Edit) patch(text []byte, merge MergeFunc) field.ErrorList {
 	if len(errs) > 0 {
 		return errs
 	}
-	spec, _ := patch["spec"].(mergepatch.Object)
-	ports, _ := spec["ports"].([]any)
-	if errs := validatePortCount(len(ports), e.opts.Path); len(errs) > 0 {
-		return errs
+	if err := mergepatch.FirstProblem(patch, e.opts.Path, sizeProblem); err != nil {
+		return field.ErrorList{err}
 	}
 	// A value of the wrong type is reported below, along with any unknown field.
 	stated := &corev1.Service{}
 	_ = decode.Lenient(patch, stated, e.opts.Path)
-	e.noteUnsetTargets(ports)
+	e.noteUnsetTargets(patch)
 
 	withPatch := func(service mergepatch.Object) (mergepatch.Object, field.ErrorList) { return merge(service, patch) }
 	patched, errs := mergepatch.Edit(e.Service, e.opts.Path, withPatch)
@@ -162,6 +182,15 @@ func (e *Edit) patch(text []byte, merge MergeFunc) field.ErrorList {
 	patched.TypeMeta = e.base.TypeMeta
 	e.Service = patched
 	e.stated = append(e.stated, stated)
+	return nil
+}
+
+func sizeProblem(value any, path *field.Path) *field.Error {
+	object, _ := value.(mergepatch.Object)
+	list, _ := value.([]any)
+	if count := len(object) + len(list); count > maxEntries {
+		return field.TooMany(mergepatch.PathOfPatch(path), count, maxEntries)
+	}
 	return nil
 }
 
@@ -180,7 +209,7 @@ func (e *Edit) Finish() (*corev1.Service, error) {
 	e.inheritTargets(ours)
 
 	// 2. Enforce the locks.
-	errs := slices.Concat(e.patchErrs, e.validateIdentityKept(), e.restoreLockedKeys(), e.restoreLockedFields())
+	errs := slices.Concat(e.patchErrs, e.restoreIdentity(), e.restoreLockedKeys(), e.restoreLockedFields())
 	errs = append(errs, e.validateAllowed()...)
 	if len(e.patchErrs) > 0 {
 		// The rest would find fault with what the patch may have been meant to mend.

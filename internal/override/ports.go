@@ -55,8 +55,10 @@ func destinationOf(port *corev1.ServicePort) destination {
 
 // noteUnsetTargets remembers the ports of a patch that have "targetPort": null, by
 // which a user asks for the server's default, which is the port's own number.
-func (e *Edit) noteUnsetTargets(patchPorts []any) {
-	for _, item := range patchPorts {
+func (e *Edit) noteUnsetTargets(patch mergepatch.Object) {
+	spec, _ := patch["spec"].(mergepatch.Object)
+	ports, _ := spec["ports"].([]any)
+	for _, item := range ports {
 		entry, _ := item.(mergepatch.Object)
 		number, _ := entry["port"].(int64)
 		if target, isStated := entry["targetPort"]; isStated && target == nil {

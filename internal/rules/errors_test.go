@@ -25,6 +25,25 @@ func TestAPIErrorsKnowsAnInvalidError(t *testing.T) {
 	assert.Equal(t, "spec.ports", cause.Field)
 }
 
+func TestAnInvalidErrorQuotesWhatCannotBePrinted(t *testing.T) {
+	type word string
+	path := field.NewPath("spec")
+	for name, c := range map[string]struct {
+		problem *field.Error
+		want    string
+	}{
+		"in a path":          {field.Forbidden(path.Key("a\nb"), "no"), `"spec[a\nb]": Forbidden: no`},
+		"in a detail":        {field.Forbidden(path, "a\x1bb"), `"spec: Forbidden: a\x1bb"`},
+		"in a typed value":   {field.Invalid(path, word("a\u009bb"), "no"), `a\u009bb`},
+		"and nothing beside": {field.Forbidden(path.Key("é"), "no"), `spec[é]: Forbidden: no`},
+	} {
+		invalid := &rules.InvalidError{Errors: field.ErrorList{c.problem}}
+		assert.Contains(t, invalid.Error(), c.want, name)
+		cause := invalid.Status().Details.Causes[0]
+		assert.False(t, strings.ContainsAny(cause.Field+cause.Message, "\n\x1b\u009b"), name)
+	}
+}
+
 func TestAnInvalidErrorIsBounded(t *testing.T) {
 	long := strings.Repeat("é", 1<<19)
 	labels := field.NewPath("metadata", "labels")

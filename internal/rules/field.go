@@ -8,6 +8,7 @@ import (
 
 	"github.com/svckit/svckit"
 	"github.com/svckit/svckit/internal/keys"
+	"github.com/svckit/svckit/internal/text"
 )
 
 // Field names a part of a Service by its path.
@@ -119,12 +120,12 @@ func CanMatchKey(m Field, pattern string) bool {
 	return slices.ContainsFunc([]string{"a", "", "a/a", "/a"}, isKeyWith)
 }
 
-// PathOf returns the path of f below root.
+// PathOf returns the path of f below root. A key is quoted if need be, as it may be a user's.
 func PathOf(root *field.Path, f Field) *field.Path {
 	m, key, hasKey := SplitKey(f)
 	parent, name, _ := strings.Cut(string(m), ".")
 	if hasKey {
-		return root.Child(parent, name).Key(key)
+		return root.Child(parent, name).Key(text.Printable(key))
 	}
 	return root.Child(parent, name)
 }

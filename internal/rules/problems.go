@@ -45,8 +45,16 @@ func ChildInvalid[T any](parent *field.Path, child string, value T, problems []s
 
 // InOrder sorts errors that were found by walking a map.
 func InOrder(errs field.ErrorList) field.ErrorList {
+	if len(errs) < 2 {
+		return errs
+	}
+	// Printed in each comparison, one long value would be copied once for every other error.
+	values := make(map[*field.Error]string, len(errs))
+	for _, err := range errs {
+		values[err] = fmt.Sprint(err.BadValue)
+	}
 	slices.SortStableFunc(errs, func(a, b *field.Error) int {
-		return cmp.Or(cmp.Compare(a.Field, b.Field), cmp.Compare(fmt.Sprint(a.BadValue), fmt.Sprint(b.BadValue)))
+		return cmp.Or(cmp.Compare(a.Field, b.Field), cmp.Compare(values[a], values[b]))
 	})
 	return errs
 }

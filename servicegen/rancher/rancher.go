@@ -122,8 +122,12 @@ func annotatedTemplates(w *servicegen.Workload) ([]servicegen.Template, error) {
 	for i, ports := range containers {
 		for j, port := range ports {
 			path := portsPath().Index(i).Index(j)
-			errs = append(errs, rules.OneOf(path.Child("kind"), port.Kind, ClusterIP, HostPort, LoadBalancer, NodePort)...)
-			if port.Kind == HostPort {
+			badKind := rules.OneOf(path.Child("kind"), port.Kind, ClusterIP, HostPort, LoadBalancer, NodePort)
+			errs = append(errs, badKind...)
+			if len(errs) > rules.MaxErrors {
+				return nil, rules.AsError(errs)
+			}
+			if len(badKind) > 0 || port.Kind == HostPort {
 				continue
 			}
 			name := cmp.Or(port.DNSName, servicegen.Name(w.Name))

@@ -365,11 +365,18 @@ func TestPure(t *testing.T) {
 
 // An annotation gives valid Services or an error, and never an empty set that would prune.
 func FuzzPorts(f *testing.F) {
+	seeds := []string{
+		`[[~{},~{}]]`,
+		`[~[],~[]]`,
+		`[[{"kind":"~KKKKKKKKKKKKKKKKKKKK~"}~,{}~]]`,
+		`[[~{"kind":"ClusterIP","dnsName":"a#","containerPort":1},~{"kind":"HostPort"}]]`,
+		`[[~{"kind":"NodePort","containerPort":1#},~{"kind":"HostPort",~"#":1,~"a":~[~~]~}]]`,
+	}
 	for _, v := range fixture.Vectors[input, result]("rancher-services.json") {
-		f.Add(*cmp.Or(v.Input.Annotation, new(string)))
+		seeds = append(seeds, *cmp.Or(v.Input.Annotation, new(string)))
 	}
 	w := annotated("")
-	f.Fuzz(func(t *testing.T, text string) {
+	fixture.FuzzInLinearMemory(f, 2000, seeds, func(t *testing.T, text string) {
 		w.PodAnnotations[rancher.PortsAnnotation] = text
 		services, err := rancher.Generate(w, rancher.Options{})
 		require.Equal(t, err != nil, len(services) == 0)

@@ -2,7 +2,6 @@ package strategic
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/svckit/svckit/internal/mergepatch"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
+	"github.com/svckit/svckit/internal/text"
 )
 
 const (
@@ -44,8 +44,8 @@ type merger struct {
 //  4. Put the numbers back.
 func (m *merger) merge(service, patch mergepatch.Object) (mergepatch.Object, field.ErrorList) {
 	// 1. Check the patch.
-	if errs := validateLists(patch, m.root); len(errs) > 0 {
-		return nil, errs
+	if err := mergepatch.FirstProblem(patch, m.root, listProblem); err != nil {
+		return nil, field.ErrorList{err}
 	}
 	var stated corev1.Service
 	if errs := decode.Strict(withoutDirectives(patch), &stated, m.root); len(errs) > 0 {
@@ -89,7 +89,7 @@ func (m *merger) merge(service, patch mergepatch.Object) (mergepatch.Object, fie
 func (m *merger) strategicMerge(service, patch mergepatch.Object) (merged mergepatch.Object, errs field.ErrorList) {
 	refusal := func(cause any) field.ErrorList {
 		return field.ErrorList{field.Invalid(mergepatch.PathOfPatch(m.root), field.OmitValueType{},
-			fmt.Sprintf("is not a valid strategic merge patch: %v", cause))}
+			"is not a valid strategic merge patch: "+text.Printable(fmt.Sprint(cause)))}
 	}
 	// strategicpatch panics on some malformed directives, and end users write these.
 	defer func() {
@@ -104,26 +104,16 @@ func (m *merger) strategicMerge(service, patch mergepatch.Object) (merged mergep
 	return merged, nil
 }
 
-// validateLists refuses a list that is too long or has a null, anywhere in value.
-func validateLists(value any, path *field.Path) field.ErrorList {
-	var errs field.ErrorList
-	switch value := value.(type) {
-	case mergepatch.Object:
-		for _, key := range slices.Sorted(maps.Keys(value)) {
-			errs = append(errs, validateLists(value[key], path.Child(key))...)
-		}
-	case []any:
-		if len(value) > maxListLength {
-			return field.ErrorList{field.TooMany(path, len(value), maxListLength)}
-		}
-		for i, item := range value {
-			if item == nil {
-				errs = append(errs, field.Required(path.Index(i), "a list cannot have a null"))
-			}
-			errs = append(errs, validateLists(item, path.Index(i))...)
-		}
+// listProblem refuses a list that is too long or has a null.
+func listProblem(value any, path *field.Path) *field.Error {
+	list, _ := value.([]any)
+	if len(list) > maxListLength {
+		return field.TooMany(path, len(list), maxListLength)
 	}
-	return errs
+	if i := slices.Index(list, nil); i >= 0 {
+		return field.Required(path.Index(i), "a list cannot have a null")
+	}
+	return nil
 }
 
 // withoutDirectives returns a copy of a patch that has only the fields of a Service.

@@ -29,7 +29,7 @@ func (m *merger) identifyPorts(
 		path := rules.PathOf(m.root, rules.Ports).Index(i)
 		switch directive := entry[directiveKey]; {
 		case directive == "delete" && port.Port != 0:
-			candidates := candidatesFor(port, m.ports)
+			candidates := matcher.candidatesFor(port)
 			if len(candidates) > 1 {
 				const problem = "the Service has this number with several protocols: say which to delete"
 				errs = append(errs, field.Required(path.Child("protocol"), problem))
@@ -64,24 +64,42 @@ func (m *merger) identifyPorts(
 
 // matcher finds the ports that the entries of one list in a patch stand for.
 type matcher struct {
-	existing []corev1.ServicePort
+	byNumber map[int32][]shape.PortID
+	byName   map[namedNumber]shape.PortID
 	// taken has the ports that another entry stands for.
 	taken sets.Set[shape.PortID]
 }
 
+type namedNumber struct {
+	name   string
+	number int32
+}
+
 func newMatcher(existing, entries []corev1.ServicePort) matcher {
-	taken := sets.New[shape.PortID]()
-	for i := range entries {
-		if entries[i].Protocol != "" {
-			taken.Insert(shape.IDOf(&entries[i]))
+	m := matcher{
+		byNumber: map[int32][]shape.PortID{},
+		byName:   map[namedNumber]shape.PortID{},
+		taken:    sets.New[shape.PortID](),
+	}
+	for i := range existing {
+		port := &existing[i]
+		m.byNumber[port.Port] = append(m.byNumber[port.Port], shape.IDOf(port))
+		named := namedNumber{port.Name, port.Port}
+		if _, isRepeat := m.byName[named]; port.Name != "" && !isRepeat {
+			m.byName[named] = shape.IDOf(port)
 		}
 	}
-	return matcher{existing: existing, taken: taken}
+	for i := range entries {
+		if entries[i].Protocol != "" {
+			m.taken.Insert(shape.IDOf(&entries[i]))
+		}
+	}
+	return m
 }
 
 // match returns the first candidate that is not taken, or else the entry's own identity.
 func (m matcher) match(entry *corev1.ServicePort) shape.PortID {
-	for _, id := range candidatesFor(entry, m.existing) {
+	for _, id := range m.candidatesFor(entry) {
 		if !m.taken.Has(id) {
 			m.taken.Insert(id)
 			return id
@@ -92,20 +110,13 @@ func (m matcher) match(entry *corev1.ServicePort) shape.PortID {
 
 // candidatesFor returns the ports that an entry of a patch could mean, which are at
 // least one. A protocol or a name settles it.
-func candidatesFor(entry *corev1.ServicePort, existing []corev1.ServicePort) []shape.PortID {
-	var candidates []shape.PortID
-	for i := range existing {
-		port := &existing[i]
-		if entry.Protocol != "" || port.Port != entry.Port {
-			continue
-		}
-		if entry.Name != "" && port.Name == entry.Name {
-			return []shape.PortID{shape.IDOf(port)}
-		}
-		candidates = append(candidates, shape.IDOf(port))
-	}
-	if len(candidates) == 0 {
+func (m matcher) candidatesFor(entry *corev1.ServicePort) []shape.PortID {
+	candidates := m.byNumber[entry.Port]
+	if entry.Protocol != "" || len(candidates) == 0 {
 		return []shape.PortID{shape.IDOf(entry)}
+	}
+	if id, found := m.byName[namedNumber{entry.Name, entry.Port}]; found {
+		return []shape.PortID{id}
 	}
 	return candidates
 }
