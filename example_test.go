@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/svckit/svckit/ownership"
 	"github.com/svckit/svckit/servicegen"
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/plan"
@@ -24,7 +25,8 @@ func reconcile(ctx context.Context, client apply.Client, deployment *appsv1.Depl
 	if err != nil {
 		return apply.Result{}, err // A *servicegen.SkipError needs no retry.
 	}
-	return apply.Reconcile(ctx, client, desired, plan.Options{Owner: w.Owner, Prune: true})
+	opts := plan.Options{Owner: w.Owner, Ownership: ownership.Policy{Name: "web"}, Prune: true}
+	return apply.Reconcile(ctx, client, desired, opts)
 }
 
 func Example() {

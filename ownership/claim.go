@@ -1,9 +1,13 @@
 package ownership
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/svckit/svckit/internal/names"
 	"github.com/svckit/svckit/internal/rules"
 )
 
@@ -14,6 +18,8 @@ type Claim struct {
 	policy Policy
 	// id is the owner's hash, or empty if there is no owner.
 	id string
+	// listed and recorded are the arguments of Ignoring.
+	listed, recorded []types.UID
 }
 
 // NewClaim checks an owner and a policy and joins them. Its error unwraps to a
@@ -24,9 +30,10 @@ func NewClaim(owner Owner, policy Policy) (Claim, error) {
 	if len(errs) > 0 {
 		return Claim{}, rules.AsError(errs)
 	}
+	policy.FormerNames = slices.Clone(policy.FormerNames)
 	claim := Claim{owner: owner, policy: policy}
 	if claim.hasOwner() {
-		claim.id = owner.id()
+		claim.id = names.OwnerID(owner.Cluster, owner.GVK.GroupKind(), owner.Namespace, owner.Name)
 	}
 	return claim, nil
 }
@@ -56,7 +63,7 @@ func validateOwner(owner Owner, policy Policy) field.ErrorList {
 func (c Claim) Selector() (selector labels.Selector, ok bool) {
 	switch {
 	case c.usesOurMarker():
-		return labels.ValidatedSetSelector{c.Key(labelKey): c.id}, true
+		return labels.ValidatedSetSelector{labelKey + c.suffix(): c.id}, true
 	case c.usesLabels():
 		return labels.SelectorFromValidatedSet(c.policy.Marker.labels), true
 	case c.usesReference():
@@ -65,15 +72,20 @@ func (c Claim) Selector() (selector labels.Selector, ok bool) {
 	return labels.Nothing(), false
 }
 
-// Key returns the label or annotation key under which this owner keeps something
-// on a Service: base itself, or for a sharer, base and 25 more characters. A
-// sharer's keys are removed along with its marker.
-func (c Claim) Key(base string) string { return base + c.suffix() }
+// Ignoring returns a claim whose [Claim.Judge] takes the caller's own owner references for no
+// sign of another owner. The listed ones are those that the caller asks for now. The recorded
+// ones are those that a note on the object says it set earlier. Such a note does not say whose
+// it is, so they are ignored only on an object that shows our claim, or if there is no claim.
+func (c Claim) Ignoring(listed, recorded []types.UID) Claim {
+	c.listed = slices.Clone(listed)
+	c.recorded = slices.Clone(recorded)
+	return c
+}
 
 // suffix returns what ends this owner's keys, which is nothing unless it shares.
 func (c *Claim) suffix() string {
 	if c.shares() {
-		return sharerSuffix(c.id)
+		return names.SharerSuffix(c.id)
 	}
 	return ""
 }
@@ -91,3 +103,11 @@ func (c *Claim) writesReferenceIn(namespace string) bool {
 
 // isOurs reports whether a marker names our owner, under any UID.
 func (c *Claim) isOurs(m *marker) bool { return m.owner.sameAs(c.owner) }
+
+// isOurController reports whether a marker names our controller, as it is or was called.
+func (c *Claim) isOurController(m *marker) bool {
+	return m.controller == c.policy.Name || slices.Contains(c.policy.FormerNames, m.controller)
+}
+
+func (c *Claim) writesMarker() bool   { return c.usesOurMarker() || c.usesLabels() }
+func (c *Claim) claimsAnything() bool { return c.writesMarker() || c.usesReference() }

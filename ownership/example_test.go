@@ -27,7 +27,7 @@ func ExampleClaim() {
 	_, err = claim.Judge(svc)
 	fmt.Println(err)
 
-	if svc, err = claim.Stamp(svc); err != nil {
+	if _, err := claim.StampInto(svc); err != nil {
 		log.Fatal(err)
 	}
 	judgement, _ := claim.Judge(svc)
@@ -48,8 +48,8 @@ func ExampleOwnersOf() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	svc, err := claim.Stamp(&corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "edge", Name: "proxy"}})
-	if err != nil {
+	svc := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: "edge", Name: "proxy"}}
+	if _, err := claim.StampInto(svc); err != nil {
 		log.Fatal(err)
 	}
 	fmt.Println(svc.OwnerReferences, ownership.OwnersOf(svc, gvk.GroupKind()))
@@ -76,7 +76,7 @@ func ExampleClaim_StampInto() {
 	// Service db <nil>
 }
 
-func ExampleClaim_JudgeObject() {
+func ExampleClaim_Judge() {
 	claim, err := ownership.NewClaim(ownership.Owner{}, ownership.Policy{
 		Marker: ownership.Labels(map[string]string{"gateway": "east"}),
 	})
@@ -84,7 +84,7 @@ func ExampleClaim_JudgeObject() {
 		log.Fatal(err)
 	}
 	settings := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"gateway": "west"}}}
-	judgement, err := claim.JudgeObject(settings)
+	judgement, err := claim.Judge(settings)
 	fmt.Println(judgement.Verdict)
 	fmt.Println(err)
 	// Output:

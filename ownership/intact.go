@@ -1,20 +1,16 @@
 package ownership
 
 import (
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/svckit/svckit/internal/shape"
 )
 
-// IsIntact is a quick check for a pass that finds no change. It reports whether svc has
-// our controller reference and marker just as [Claim.Stamp] writes them, and no other.
-// [Claim.Judge] would then say [Ours], and Stamp would change nothing. False tells nothing:
+// isIntact is the quick path of a pass that finds no change. It reports whether an object has
+// our controller reference and marker just as we write them, and no other. False tells nothing:
 // it is also the answer for every claim but a controller reference with svckit's marker.
-func (c Claim) IsIntact(svc *corev1.Service) bool {
-	if svc == nil || c.shares() || !c.usesOurMarker() || !c.writesReferenceIn(svc.Namespace) {
+func (c *Claim) isIntact(meta *metadata) bool {
+	if c.shares() || !c.usesOurMarker() || !c.writesReferenceIn(meta.key.Namespace) {
 		return false
 	}
-	meta := metadataOf(svc)
 	hasOnlyOurReference := len(meta.references) == 1 && shape.SameReference(meta.references[0], c.reference())
 	if !hasOnlyOurReference || meta.isTranslated || meta.labels[labelKey] != c.id {
 		return false

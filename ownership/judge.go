@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
 
 	"github.com/svckit/svckit/internal/text"
@@ -19,8 +18,9 @@ import (
 // that fits gives the verdict:
 //
 //  1. It is [Foreign] if someone holds it alone: another controller, the owner of a
-//     marker that is not a sharer's, another of our own sets, or the source of which it
-//     is a translated copy. One of our [Labels] with another value means another owner
+//     marker that is not a sharer's, another of our own sets, a controller of another
+//     name, or the source of which it is a translated copy.
+//     One of our [Labels] with another value means another owner
 //     too, unless the controller has our UID. So does a marker from a newer release.
 //  2. If we do not share, it is Foreign while a sharer with svckit's marker remains. If
 //     it shows nothing of our claim, any owner reference or past sharer makes it Foreign.
@@ -30,23 +30,24 @@ import (
 //  4. It is [Ours] if it shows each half that the policy writes, with our UID, and no
 //     stale or unreadable form of either, such as one with another UID. With no claim at
 //     all, any Service that gets this far is ours.
-//  5. It is [Reclaimable] if it shows any part of our claim.
+//  5. It is [Reclaimable] if it shows any part of our claim. That includes a marker with no
+//     name and no set, if we have a name: any controller of the owner may have written it.
 //  6. If others share it, it is [Joinable] where we can join them, and Foreign otherwise.
 //  7. Anything else is Unclaimed.
 //
 // The error is a *[ConflictError] if the policy's [Takeover] does not let us write a
 // Service with that verdict. The Judgement is valid either way. A nil Service is
-// Unclaimed, with no error. For other kinds there is [Claim.JudgeObject].
-func (c Claim) Judge(live *corev1.Service) (Judgement, error) { return c.JudgeObject(live) }
-
-// JudgeObject is [Claim.Judge] for an object of any kind.
-func (c Claim) JudgeObject(live metav1.Object) (Judgement, error) {
+// Unclaimed, with no error. The rules are the same for an object of any other kind.
+func (c Claim) Judge(live metav1.Object) (Judgement, error) {
 	if isNil(live) {
 		return Judgement{Verdict: Unclaimed}, nil
 	}
 	meta := metadataOf(live)
+	if c.isIntact(&meta) {
+		return Judgement{Verdict: Ours}, nil
+	}
 	judgement := c.judge(&meta)
-	if c.mayWrite(judgement.Verdict) {
+	if c.mayWrite(judgement) {
 		return judgement, nil
 	}
 	conflict := &ConflictError{Service: meta.key, Judgement: judgement}
@@ -56,12 +57,12 @@ func (c Claim) JudgeObject(live metav1.Object) (Judgement, error) {
 	return judgement, conflict
 }
 
-func (c *Claim) mayWrite(verdict Verdict) bool {
-	switch verdict {
+func (c *Claim) mayWrite(judgement Judgement) bool {
+	switch judgement.Verdict {
 	case Ours, Joinable:
 		return true
 	case Reclaimable:
-		return c.policy.Takeover != NoTakeover
+		return c.policy.Takeover != NoTakeover || judgement.LacksOnlyName
 	case Unclaimed:
 		return c.policy.Takeover == Adopt
 	}
@@ -71,42 +72,41 @@ func (c *Claim) mayWrite(verdict Verdict) bool {
 // judge gives the verdict. The numbers are those of the rules in the comment on Judge.
 func (c *Claim) judge(meta *metadata) Judgement {
 	found := c.markersOn(meta)
-
-	// 1. Someone holds it alone.
-	holder := cmp.Or(c.otherController(meta), c.otherMarker(meta, found), c.otherLabel(meta))
-	if holder != "" {
-		return Judgement{Verdict: Foreign, Holder: holder}
-	}
-
 	reference := c.traceOfReference(meta)
 	mark := c.traceOfMarker(meta, found)
 	isCopy := len(found.copied) > 0
 	showsOurs := !isCopy && (reference != absent || mark != absent)
-	others := c.otherSharers(meta, found)
+	foreign := c.foreignReferences(meta, showsOurs)
+
+	// 1. Someone holds it alone.
+	holder := cmp.Or(controllerAmong(foreign), c.otherMarker(meta, found), c.otherLabel(meta))
+	if holder != "" {
+		return Judgement{Verdict: Foreign, Holder: holder}
+	}
 
 	// 2. Others share it, and we do not.
+	others := c.otherSharers(foreign, meta.key.Namespace, found)
 	sharer := cmp.Or(others.remaining, others.departed)
 	if !c.shares() && sharer != "" && (others.markedRemains || !showsOurs) {
 		return Judgement{Verdict: Foreign, Holder: sharer}
 	}
 
-	writesMarker := c.usesOurMarker() || c.usesLabels()
-	hasClaim := writesMarker || c.usesReference()
 	isExact := reference.satisfies(c.writesReferenceIn(meta.key.Namespace)) &&
-		mark.satisfies(writesMarker) && !found.unreadable
+		mark.satisfies(c.writesMarker()) && !found.unreadable
 	var judgement Judgement
 	switch {
-	case isCopy: // 3.
+	case isCopy: // 3. A hand-made copy.
 		judgement.Verdict = Unclaimed
-	case isExact && (showsOurs || !hasClaim): // 4.
+	case isExact && (showsOurs || !c.claimsAnything()) && !c.lacksName(found): // 4. Our exact claim.
 		judgement.Verdict = Ours
-	case showsOurs: // 5.
+	case showsOurs: // 5. Part of it.
 		judgement.Verdict = Reclaimable
-	case others.canBeJoined: // 6.
+		judgement.findings = c.examine(meta, found, isExact)
+	case others.canBeJoined: // 6. Sharers to join.
 		judgement.Verdict = Joinable
-	case others.remaining != "": // 6.
+	case others.remaining != "": // 6. Sharers to keep away from.
 		return Judgement{Verdict: Foreign, Holder: others.remaining}
-	default: // 7.
+	default: // 7. No claim.
 		judgement.Verdict = Unclaimed
 	}
 	if c.shares() && others.remaining != "" {
@@ -116,12 +116,24 @@ func (c *Claim) judge(meta *metadata) Judgement {
 	return judgement
 }
 
-// otherController describes the controller, if there is one and it is not our owner.
-func (c *Claim) otherController(meta *metadata) string {
+// foreignReferences returns the references that are neither our owner's nor to be ignored.
+func (c *Claim) foreignReferences(meta *metadata, showsOurs bool) []metav1.OwnerReference {
+	trustsRecord := showsOurs || !c.claimsAnything()
+	var foreign []metav1.OwnerReference
 	for _, ref := range meta.references {
-		if isController(ref) && !c.isNamedBy(ref, meta) {
-			return describe(ref)
+		isCallers := slices.Contains(c.listed, ref.UID) || trustsRecord && slices.Contains(c.recorded, ref.UID)
+		mayBeASharers := c.shares() && !isController(ref)
+		if !c.isNamedBy(ref, meta) && (!isCallers || mayBeASharers) {
+			foreign = append(foreign, ref)
 		}
+	}
+	return foreign
+}
+
+// controllerAmong describes the controller among the references, if there is one.
+func controllerAmong(refs []metav1.OwnerReference) string {
+	if i := slices.IndexFunc(refs, isController); i >= 0 {
+		return describe(refs[i])
 	}
 	return ""
 }
@@ -132,6 +144,8 @@ func (c *Claim) otherMarker(meta *metadata, found markers) string {
 		switch {
 		case c.isOurs(&m) && m.set != c.policy.Marker.set:
 			return fmt.Sprintf("set %q of %s", m.set, m.owner)
+		case c.isOurs(&m) && m.controller != "" && !c.isOurController(&m):
+			return fmt.Sprintf("the controller %q, for %s", m.controller, m.owner)
 		case !c.isOurs(&m) && m.suffix == "":
 			return m.owner.String()
 		}
@@ -165,52 +179,6 @@ func (c *Claim) otherLabel(meta *metadata) string {
 	return "the owner labelled " + text.Printable(slices.Min(differing))
 }
 
-// trace is how much of one half of our claim an object shows.
-type trace int
-
-const (
-	absent trace = iota
-	// stale names our owner, but not as we would now: the UID or the form is another.
-	stale
-	exact
-)
-
-// satisfies reports whether the trace will do for an exact claim, given whether the
-// policy writes that half at all.
-func (t trace) satisfies(isWritten bool) bool { return t == exact || t == absent && !isWritten }
-
-func (c *Claim) traceOfReference(meta *metadata) trace {
-	result := absent
-	for _, ref := range meta.references {
-		if !c.isNamedBy(ref, meta) {
-			continue
-		}
-		shouldControl := !c.shares()
-		if ref.UID != c.owner.UID || c.usesReference() && isController(ref) != shouldControl {
-			return stale
-		}
-		result = exact
-	}
-	return result
-}
-
-func (c *Claim) traceOfMarker(meta *metadata, found markers) trace {
-	result := absent
-	for _, m := range found.valid {
-		if !c.isOurs(&m) {
-			continue
-		}
-		if !c.usesOurMarker() || m != c.markerFor(meta.key) {
-			return stale
-		}
-		result = exact
-	}
-	if c.usesLabels() && labels.ValidatedSetSelector(c.policy.Marker.labels).Matches(labels.Set(meta.labels)) {
-		return exact
-	}
-	return result
-}
-
 // sharers is what an object shows of the other owners that do not hold it alone.
 type sharers struct {
 	// remaining describes one that still has a stake, and departed one that left only its marker.
@@ -223,26 +191,24 @@ type sharers struct {
 	canBeJoined bool
 }
 
-func (c *Claim) otherSharers(meta *metadata, found markers) sharers {
+func (c *Claim) otherSharers(foreign []metav1.OwnerReference, namespace string, found markers) sharers {
 	var others sharers
-	weAreVisible := c.owner.visibleFrom(meta.key.Namespace)
+	weAreVisible := c.owner.visibleFrom(namespace)
 	for _, m := range found.valid {
 		switch {
 		case c.isOurs(&m):
-		case m.remains(meta.references):
+		case m.remains(foreign):
 			others.remaining = m.owner.String()
 			others.markedRemains = true
-			others.canBeJoined = others.canBeJoined || m.owner.visibleFrom(meta.key.Namespace) == weAreVisible
+			others.canBeJoined = others.canBeJoined || m.owner.visibleFrom(namespace) == weAreVisible
 		default:
 			others.departed = m.owner.String()
 		}
 	}
-	for _, ref := range meta.references {
-		if !c.isNamedBy(ref, meta) {
-			others.remaining = describe(ref)
-			// Without a marker, only its kind suggests that it shares on purpose.
-			others.canBeJoined = others.canBeJoined || weAreVisible && c.owner.hasKindOf(ref)
-		}
+	for _, ref := range foreign {
+		others.remaining = describe(ref)
+		// Without a marker, only its kind suggests that it shares on purpose.
+		others.canBeJoined = others.canBeJoined || weAreVisible && c.owner.hasKindOf(ref)
 	}
 	return others
 }

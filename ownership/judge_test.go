@@ -365,7 +365,9 @@ func TestJudge(t *testing.T) {
 			live := build(c.live...)
 			judgement, err := c.claim.Judge(live)
 			isShared := c.holder != "" && c.want != ownership.Foreign
-			assert.Equal(t, ownership.Judgement{Verdict: c.want, Holder: c.holder, Shared: isShared}, judgement)
+			assert.Equal(t, c.want, judgement.Verdict)
+			assert.Equal(t, c.holder, judgement.Holder)
+			assert.Equal(t, isShared, judgement.Shared)
 			if c.want == ownership.Foreign || c.want == ownership.Unclaimed {
 				assert.ErrorAs(t, err, new(*ownership.ConflictError))
 				assert.ErrorContains(t, err, c.holder)
@@ -373,8 +375,8 @@ func TestJudge(t *testing.T) {
 				return
 			}
 			require.NoError(t, err)
-			stamped := fixture.Must(c.claim.Stamp(live))
-			assert.Equal(t, stamped, fixture.Must(c.claim.Stamp(stamped)), "stamping is idempotent")
+			stamped := fixture.Must(withClaim(c.claim, live))
+			assert.Equal(t, stamped, fixture.Must(withClaim(c.claim, stamped)), "stamping is idempotent")
 			changed := fixture.Must(c.claim.StampInto(live.DeepCopy()))
 			assert.Equal(t, !reflect.DeepEqual(live, stamped), changed, "StampInto says whether it changed anything")
 			assert.Empty(t, servicegen.Validate(stamped, servicegen.ValidateOptions{}))

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/svckit/svckit/internal/names"
 	"github.com/svckit/svckit/internal/policy"
 )
 
@@ -18,13 +19,14 @@ const (
 	annotationKey = policy.KeyPrefix + "claim"
 	markerVersion = 1
 	markerHead    = "v1"
-	idLength      = 24
 )
 
 // marker is the content of one annotation.
 type marker struct {
 	owner Owner
 	set   string
+	// controller is empty if the controller that wrote the marker had no name.
+	controller string
 	// object is what the marker was written for. On any other object it is a copy.
 	object types.NamespacedName
 	// suffix ends the keys of a sharer, and is empty otherwise.
@@ -40,7 +42,7 @@ type markerPart struct {
 }
 
 // parts lists what is stored, in order.
-func (m *marker) parts() [9]markerPart {
+func (m *marker) parts() [10]markerPart {
 	return [...]markerPart{
 		{";cluster=", &m.owner.Cluster},
 		{";group=", &m.owner.GVK.Group},
@@ -51,6 +53,7 @@ func (m *marker) parts() [9]markerPart {
 		{";set=", &m.set},
 		{";serviceNamespace=", &m.object.Namespace},
 		{";serviceName=", &m.object.Name},
+		{";controller=", &m.controller},
 	}
 }
 
@@ -159,8 +162,6 @@ func (c *Claim) markersOn(meta *metadata) markers {
 	return found
 }
 
-func sharerSuffix(id string) string { return "." + id }
-
 // markerSuffix reports whether key is that of a marker's label or annotation.
 func markerSuffix(key string) (suffix string, isMarker bool) {
 	if suffix, ok := suffixOf(key, labelKey); ok {
@@ -172,6 +173,6 @@ func markerSuffix(key string) (suffix string, isMarker bool) {
 // suffixOf reports whether key is base, alone or with a sharer's suffix.
 func suffixOf(key, base string) (suffix string, ok bool) {
 	suffix, hasBase := strings.CutPrefix(key, base)
-	isSharers := len(suffix) == 1+idLength && suffix[0] == '.'
+	isSharers := len(suffix) == 1+names.OwnerIDLength && suffix[0] == '.'
 	return suffix, hasBase && (suffix == "" || isSharers)
 }

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/svckit/svckit/internal/names"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/text"
 )
@@ -28,6 +27,10 @@ type Owner struct {
 	Cluster string
 	// Terminating is true once the owner has a deletion timestamp.
 	Terminating bool
+	// Confirmed is true if the server, and no cache, has just shown that the owner exists with
+	// this UID. Package apply sets it. Only a confirmed owner gets its reference back on an
+	// orphaned Service, or prunes what an earlier owner of its name left behind.
+	Confirmed bool
 }
 
 // For describes obj as an owner. It needs no Scheme: the types of k8s.io/api work
@@ -97,11 +100,6 @@ func (o Owner) String() string {
 		line += " in cluster " + o.Cluster
 	}
 	return text.Printable(line)
-}
-
-// id returns a hash that stands for the owner across API versions and re-creations.
-func (o Owner) id() string {
-	return names.Hash(idLength, o.Cluster, o.GVK.Group, o.GVK.Kind, o.Namespace, o.Name)
 }
 
 func (o Owner) sameAs(other Owner) bool {

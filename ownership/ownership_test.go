@@ -31,7 +31,7 @@ func claimOf(owner string, policy Policy, edits ...func(*ownership.Owner)) owner
 }
 
 func by(claim ownership.Claim) edit {
-	return func(svc *corev1.Service) { *svc = *fixture.Must(claim.Stamp(svc)) }
+	return func(svc *corev1.Service) { *svc = *fixture.Must(withClaim(claim, svc)) }
 }
 
 func with(fields string) edit { return func(svc *corev1.Service) { *svc = *fixture.Web(fields) } }
@@ -196,7 +196,7 @@ func TestPure(t *testing.T) {
 				var out []any
 				for _, claim := range []ownership.Claim{{}, claimOf("a", shared)} {
 					judgement, judgeErr := claim.Judge(svc)
-					stamped, stampErr := claim.Stamp(svc)
+					stamped, stampErr := withClaim(claim, svc)
 					out = append(out, judgement, judgeErr, stamped, stampErr, claim.Release(svc))
 				}
 				return append(
@@ -239,4 +239,18 @@ func FuzzOwnerSurvivesTheMarker(f *testing.F) {
 		require.Equal(t, ownership.Ours, fixture.Must(claim.Judge(svc)).Verdict)
 		require.Equal(t, []string{"svckit/claim"}, slices.Collect(maps.Keys(svc.Annotations)))
 	})
+}
+
+// withClaim returns a stamped copy of svc.
+func withClaim(claim ownership.Claim, svc *corev1.Service) (*corev1.Service, error) {
+	svc = svc.DeepCopy()
+	_, err := claim.StampInto(svc)
+	return svc, err
+}
+
+// sharersKey returns the key under which a sharer keeps something.
+func sharersKey(sharer ownership.Claim, base string) string {
+	selector, _ := sharer.Selector()
+	_, id, _ := strings.Cut(selector.String(), "=")
+	return base + "." + id
 }

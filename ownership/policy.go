@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/apiserver"
@@ -16,9 +17,16 @@ import (
 // controller reference and svckit's marker, and adopts nothing.
 //
 // With [NoReference] and [NoMarker], or with no owner and no labels, there is no
-// claim. Any Service with a desired name is then updated, unless it has an owner
-// reference or another owner's marker, and nothing can be pruned.
+// claim, and nothing can be pruned.
 type Policy struct {
+	// Name is your controller's, such as "cache-operator". svckit's marker holds it, so that two
+	// controllers can each give one owner Services. It is also the default field manager, and
+	// the default manager of a member's slices.
+	Name string
+	// FormerNames are the names that your controller used to have. A Service that has one of
+	// them is yours, and gets Name. A Service with any other name is [Foreign].
+	FormerNames []string
+
 	Reference Reference
 	Marker    Marker
 	Takeover  Takeover
@@ -35,7 +43,10 @@ func (p Policy) withoutDefaultNames() Policy {
 	return p
 }
 
-var policyPath = field.NewPath("Policy")
+var (
+	policyPath = field.NewPath("Policy")
+	namePath   = policyPath.Child("Name")
+)
 
 func (p Policy) validate() field.ErrorList {
 	errs := slices.Concat(
@@ -43,8 +54,21 @@ func (p Policy) validate() field.ErrorList {
 			controllerName, NonBlocking, Shared, NoReference),
 		rules.ChildOneOf(policyPath, "Takeover", cmp.Or(p.Takeover, reclaimName), reclaimName, Adopt, NoTakeover),
 	)
+	errs = append(errs, p.validateNames()...)
 	if p.Marker.kind == callersLabels {
 		errs = append(errs, validateLabels(p.Marker.labels, policyPath.Child("Marker"))...)
+	}
+	return errs
+}
+
+func (p Policy) validateNames() field.ErrorList {
+	// A name is also a field manager, and so has the same limits.
+	errs := metav1validation.ValidateFieldManager(p.Name, namePath)
+	if p.Name == "" && len(p.FormerNames) > 0 {
+		errs = append(errs, field.Required(namePath, "FormerNames needs a present one"))
+	}
+	if i := slices.Index(p.FormerNames, ""); i >= 0 {
+		errs = append(errs, field.Required(policyPath.Child("FormerNames").Index(i), "cannot be empty"))
 	}
 	return errs
 }
@@ -96,7 +120,7 @@ const (
 	Reclaim Takeover = ""
 	// Adopt also takes one that is [Unclaimed].
 	Adopt Takeover = "Adopt"
-	// NoTakeover takes neither.
+	// NoTakeover takes neither, except for a claim that lacks only the controller's name.
 	NoTakeover Takeover = "None"
 
 	reclaimName Takeover = "Reclaim"

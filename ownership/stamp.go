@@ -12,36 +12,26 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"github.com/svckit/svckit/internal/names"
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/rules"
 )
 
-// Stamp returns a copy of svc that carries the claim. It is idempotent. To edit an object
-// of any kind in place, use [Claim.StampInto].
+// StampInto puts the claim on an object of any kind, and reports whether that changed anything.
+// It edits obj, so give it a copy of one from a cache.
 //
-// It replaces any marker but those of other sharers, so ask [Claim.Judge] before
-// stamping a live Service. Under [NoReference] it leaves a working reference to the
-// owner alone, as that may be the caller's own. It fails, with an error that unwraps
-// to a *[field.Error], if the claim rests on a reference that cannot be written.
-func (c Claim) Stamp(svc *corev1.Service) (*corev1.Service, error) {
-	if svc == nil {
-		return nil, rules.AsError(field.ErrorList{field.Required(field.NewPath("service"), "")})
-	}
-	stamped := svc.DeepCopy()
-	if _, err := c.StampInto(stamped); err != nil {
-		return nil, err
-	}
-	return stamped, nil
-}
-
-// StampInto is [Claim.Stamp] for an object of any kind. It edits obj, so give it a copy
-// of one from a cache, and it reports whether that changed anything. After an error, obj
-// is as it was.
+// It replaces any marker but those of other sharers, so ask [Claim.Judge] before stamping a live
+// object. Under [NoReference] it leaves a working reference to the owner alone, as that may be
+// the caller's own. It fails, with an error that unwraps to a *[field.Error], if the claim rests
+// on a reference that cannot be written. After an error, obj is as it was.
 func (c Claim) StampInto(obj metav1.Object) (changed bool, err error) {
 	if isNil(obj) {
 		return false, rules.AsError(field.ErrorList{field.Required(field.NewPath("object"), "")})
 	}
 	meta := metadataOf(obj)
+	if c.isIntact(&meta) {
+		return false, nil
+	}
 	// The caller's labels cannot tell one sharer from another.
 	markerSuffices := c.usesOurMarker() || c.usesLabels() && !c.shares()
 	if c.usesReference() && !c.writesReferenceIn(meta.key.Namespace) && !markerSuffices {
@@ -95,7 +85,7 @@ func (c *Claim) stampMarker(meta *metadata) {
 		case c.isOurs(&found) && found.moved:
 			// Our id has changed along with our namespace, and a sharer's keys end in it.
 			if found.suffix != "" {
-				meta.replaceSuffix(found.suffix, sharerSuffix(c.id))
+				meta.replaceSuffix(found.suffix, names.SharerSuffix(c.id))
 			}
 		case c.isOurs(&found):
 			// An owner without a UID must not erase the one that is stored.
@@ -130,7 +120,8 @@ func (c *Claim) markerFor(object types.NamespacedName) marker {
 	stored := c.owner
 	stored.GVK.Version = ""
 	stored.Terminating = false
-	return marker{owner: stored, set: c.policy.Marker.set, object: object, suffix: c.suffix()}
+	stored.Confirmed = false
+	return marker{owner: stored, set: c.policy.Marker.set, controller: c.policy.Name, object: object, suffix: c.suffix()}
 }
 
 // Release returns a copy of svc without this owner's reference, marker and
@@ -149,7 +140,7 @@ func (c Claim) Release(svc *corev1.Service) *corev1.Service {
 
 	meta.removeReferences(func(ref metav1.OwnerReference) bool { return c.owner.isNamedBy(ref, svc.Namespace) })
 	if c.hasOwner() {
-		meta.removeKeys(func(key string) bool { return strings.HasSuffix(key, sharerSuffix(c.id)) })
+		meta.removeKeys(func(key string) bool { return strings.HasSuffix(key, names.SharerSuffix(c.id)) })
 	}
 	if !judgement.Shared {
 		meta.removeKeys(policy.IsBookkeeping)

@@ -74,7 +74,7 @@ func TestStampWritesOnlyReferencesThatTheCollectorFollows(t *testing.T) {
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			stamped := fixture.Must(c.claim.Stamp(fixture.Web(c.live)))
+			stamped := fixture.Must(withClaim(c.claim, fixture.Web(c.live)))
 			assert.ElementsMatch(t, fixture.YAML[[]metav1.OwnerReference]("["+c.want+"]"), stamped.OwnerReferences)
 			assert.Equal(t, ownership.Ours, fixture.Must(c.claim.Judge(stamped)).Verdict)
 			selector, _ := c.claim.Selector()
@@ -86,17 +86,17 @@ func TestStampWritesOnlyReferencesThatTheCollectorFollows(t *testing.T) {
 }
 
 func TestStampFailsIfNothingWouldMarkTheService(t *testing.T) {
-	_, err := claimOf("edge/main", Policy{Marker: ownership.NoMarker()}).Stamp(fixture.Web(""))
+	_, err := withClaim(claimOf("edge/main", Policy{Marker: ownership.NoMarker()}), fixture.Web(""))
 	assert.Equal(t, []string{"metadata.ownerReferences"}, fixture.InvalidPaths(err))
 }
 
 func TestSharersLeaveNothingBehind(t *testing.T) {
 	a := claimOf("a", Policy{Reference: ownership.Shared})
 	b := claimOf("b", Policy{Reference: ownership.Shared})
-	both := build(by(a), by(b), func(svc *corev1.Service) { svc.Annotations[b.Key("example.com/note")] = "x" })
+	both := build(by(a), by(b), func(svc *corev1.Service) { svc.Annotations[sharersKey(b, "example.com/note")] = "x" })
 	assert.Equal(t, build(by(a)), b.Release(both), "after a release")
 	collectedB(both)
-	assert.Equal(t, build(by(a)), fixture.Must(a.Stamp(both)), "after the collector removed the reference")
+	assert.Equal(t, build(by(a)), fixture.Must(withClaim(a, both)), "after the collector removed the reference")
 }
 
 func TestARestoredSharerKeepsItsKeysUnderAnotherNamespace(t *testing.T) {
@@ -104,13 +104,13 @@ func TestARestoredSharerKeepsItsKeysUnderAnotherNamespace(t *testing.T) {
 	before := claimOf("a", Policy{Reference: ownership.Shared})
 	after := claimOf("copy/a", Policy{Reference: ownership.Shared}, newUID)
 	saved := build(by(before))
-	saved.Annotations[before.Key(note)] = "x"
+	saved.Annotations[sharersKey(before, note)] = "x"
 	restored(saved)
 	saved.Namespace = "copy"
 
 	want := build(moved, by(after))
-	want.Annotations[after.Key(note)] = "x"
-	assert.Equal(t, want, fixture.Must(after.Stamp(saved)))
+	want.Annotations[sharersKey(after, note)] = "x"
+	assert.Equal(t, want, fixture.Must(withClaim(after, saved)))
 }
 
 // An unstructured object hands out copies of its maps and references.
@@ -119,12 +119,12 @@ func TestAnyObjectCanBeStampedAndJudged(t *testing.T) {
 	obj := &unstructured.Unstructured{}
 	obj.SetNamespace(fixture.Namespace)
 	obj.SetName("web")
-	_, err := claim.JudgeObject(obj)
+	_, err := claim.Judge(obj)
 	assert.EqualError(t, err, "the object exists without our claim, and adoption is off")
 
 	assert.True(t, fixture.Must(claim.StampInto(obj)))
 	assert.False(t, fixture.Must(claim.StampInto(obj)))
-	assert.Equal(t, ownership.Ours, fixture.Must(claim.JudgeObject(obj)).Verdict)
+	assert.Equal(t, ownership.Ours, fixture.Must(claim.Judge(obj)).Verdict)
 	assert.Equal(t, build(by(claim)).Annotations, obj.GetAnnotations())
 
 	_, err = claim.StampInto((*corev1.ConfigMap)(nil))

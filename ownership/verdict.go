@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/svckit/svckit/internal/detail"
 )
 
 // Verdict says how a live Service stands to a claim. [Claim.Judge] states the rules.
@@ -12,8 +14,8 @@ type Verdict string
 
 // The verdicts.
 const (
-	// Foreign is controlled or claimed by another owner, or in another of our
-	// sets. No option lets us write it.
+	// Foreign is controlled or claimed by another owner or controller, or in another
+	// of our sets. No option lets us write it.
 	Foreign Verdict = "Foreign"
 	// Ours carries our exact claim. Only this verdict permits a delete.
 	Ours Verdict = "Ours"
@@ -36,11 +38,15 @@ type Judgement struct {
 	Shared bool
 	// Holder describes the other owner, for a Service that is foreign or shared.
 	Holder string
+
+	findings
 }
+
+type findings = detail.Judgement
 
 // ConflictError reports a Service that is not ours to write.
 type ConflictError struct {
-	// Service names the Service, or the object that [Claim.JudgeObject] was given.
+	// Service names the Service, or the object that [Claim.Judge] was given.
 	Service types.NamespacedName
 	Judgement
 

@@ -50,11 +50,19 @@ type operator struct {
 }
 
 func allVerbs(s *servicetest.Server) apply.Funcs {
-	return apply.Funcs{GetFunc: s.Get, ListFunc: s.List, CreateFunc: s.Create, UpdateFunc: s.Update, DeleteFunc: s.Delete}
+	return apply.Funcs{
+		GetFunc: s.Get, ListFunc: s.List, UncachedReader: s,
+		CreateFunc: s.Create, DryRunCreateFunc: s.DryRunCreate, UpdateFunc: s.Update, DeleteFunc: s.Delete,
+	}
 }
 
 func getCreateUpdate(s *servicetest.Server) apply.Funcs {
-	return apply.Funcs{GetFunc: s.Get, CreateFunc: s.Create, UpdateFunc: s.Update}
+	return apply.Funcs{
+		GetFunc:        s.Get,
+		UncachedReader: apply.Funcs{GetFunc: s.Get},
+		CreateFunc:     s.Create,
+		UpdateFunc:     s.Update,
+	}
 }
 
 func cloudNativePG() operator {

@@ -117,7 +117,7 @@ func TestArgoRolloutsKeepsItsSelectorKey(t *testing.T) {
 		return server.Service(fixture.Key("web"))
 	}
 	w := workload("")
-	opts := plan.Options{Owner: w.Owner, Prune: true}
+	opts := plan.Options{Owner: w.Owner}
 	opts.Merge.Scope = plan.Except(plan.FieldKey(plan.FieldSelector, "rollouts-pod-template-hash"))
 
 	live := reconcile(w, opts)
@@ -134,6 +134,6 @@ func TestArgoRolloutsKeepsItsSelectorKey(t *testing.T) {
 	assert.Equal(t, int32(81), updated.Spec.Ports[0].Port)
 	assert.Equal(t, keys{"app": "web", hashKey: "abc"}, updated.Spec.Selector, "an update keeps the key")
 
-	withoutRollouts := reconcile(w, plan.Options{Owner: w.Owner, Prune: true})
+	withoutRollouts := reconcile(w, plan.Options{Owner: w.Owner})
 	assert.Equal(t, keys{"app": "web"}, withoutRollouts.Spec.Selector, "without the exception, the key goes")
 }

@@ -54,7 +54,7 @@ func TestDeletions(t *testing.T) {
 		{"a source is not deleted when our recreate of its target fails halfway", deletesSource, []act{
 			synced(""), spec(source, "type: ExternalName, externalName: a"),
 			spec(source, "type: ClusterIP, externalName: null, clusterIP: None"),
-			fails(target, 2, 3), stops("down", recreateTarget),
+			refuses(target, 2, 3), stops("down", recreateTarget),
 			settles(steps{createTarget}), bothHave("clusterIP: None"),
 		}},
 		{"a source is not deleted when we delete its target to undo a drift", deletesSource, []act{
@@ -251,7 +251,7 @@ func TestBorrowedAllocations(t *testing.T) {
 		}},
 		{"a crash inside the recreate loses neither side", addresses, []act{
 			put(source, "annotations: {field.cattle.io/publicEndpoints: x}"), passes(creating...),
-			fails(source, 2, 3), stops("down", updateTarget, recreateSource), isGone(source), restart,
+			refuses(source, 2, 3), stops("down", updateTarget, recreateSource), isGone(source), restart,
 			settles(restoring, takingAddress, recording),
 			has(source, address+", annotations: {field.cattle.io/publicEndpoints: x}"),
 			remove(source), settles(steps{deleteTarget}),

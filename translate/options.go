@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/servicegen/plan"
 )
@@ -127,8 +128,8 @@ func (o *Options) validate() error {
 		problems := validation.IsDNS1123Subdomain(o.ClusterDomain)
 		errs = append(errs, rules.Invalid(field.NewPath("ClusterDomain"), o.ClusterDomain, problems)...)
 	}
-	errs = append(errs, o.RecreateSource.Validate(field.NewPath("RecreateSource"))...)
-	errs = append(errs, o.RecreateTarget.Validate(field.NewPath("RecreateTarget"))...)
+	errs = append(errs, policy.ValidateRecreate(o.RecreateSource, field.NewPath("RecreateSource"))...)
+	errs = append(errs, policy.ValidateRecreate(o.RecreateTarget, field.NewPath("RecreateTarget"))...)
 	return rules.AsError(errs)
 }
 

@@ -13,6 +13,7 @@ import (
 	gocmp "github.com/google/go-cmp/cmp"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/svckit/svckit/internal/fixture"
 	"github.com/svckit/svckit/internal/fixture/synctest"
@@ -229,6 +230,15 @@ func fails(side translate.Side, writes ...int) act {
 	return act{fmt.Sprintf("writes %v of the %s will fail", writes, side), func(w *world) {
 		for _, n := range writes {
 			w.servers[side].Inject(n, servicetest.FailBefore(errDown))
+		}
+	}}
+}
+
+// refuses is fails for the creates of a recreate, which outlast any error but a refusal.
+func refuses(side translate.Side, writes ...int) act {
+	return act{fmt.Sprintf("writes %v of the %s will be refused", writes, side), func(w *world) {
+		for _, n := range writes {
+			w.servers[side].Inject(n, servicetest.FailBefore(apierrors.NewBadRequest(errDown.Error())))
 		}
 	}}
 }

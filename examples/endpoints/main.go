@@ -13,7 +13,7 @@ import (
 
 func main() {
 	server := servicetest.NewServer(servicetest.Options{})
-	if err := shop.Demo(context.Background(), os.Stdout, shop.Cluster{Services: server, Slices: server}); err != nil {
+	if err := shop.Demo(context.Background(), os.Stdout, shop.Cluster{Services: server}); err != nil {
 		log.Fatal(err)
 	}
 }

@@ -6,7 +6,7 @@ func Example() {
 	// Two replicas, and an address outside the database network
 	//   ServiceCreate: Created Service shop/db
 	//   EndpointSliceCreate: Created EndpointSlice shop/db-227e1cbd76-4-0: lists 2 endpoints
-	//   BackendSkipped: backends[2].Address: Forbidden: 198.51.100.7 is not allowed
+	//   BackendSkipped: members[shop/db].backends[2].Address: Forbidden: 198.51.100.7 is not allowed
 	//   ServiceCreate: Created Service edge/db
 	//   EndpointSliceCreate: Created EndpointSlice edge/db-227e1cbd76-4-0: lists 2 endpoints
 	// The same two, in another order

@@ -12,7 +12,7 @@ func Example() {
 	// A second one wants the same name
 	//   conflict shop/flux-service: the Service belongs to MiniCluster.flux-framework.org lammps
 	// The first is edited
-	//   none shop/flux-service: create-only, instead of recreate: changing spec.clusterIP needs a recreate
+	//   none shop/flux-service: held, instead of recreate: changing spec.clusterIP needs a recreate
 	// The same, following edits
 	//   recreate shop/flux-service: changing spec.clusterIP needs a recreate
 	//   delete shop/registry: no longer desired

@@ -36,6 +36,7 @@ type config struct {
 	files                            []string
 	live, namespace                  string
 	services, adopt, recreate, prune bool
+	name                             string
 	format                           format
 	serverVersion                    *version.Version
 }
@@ -92,6 +93,7 @@ func parseFlags(args []string, stderr io.Writer) (config, error) {
 	flags.BoolVar(&cfg.services, "services", false, "take the Service documents as the desired ones, and ignore workloads")
 	flags.BoolVar(&cfg.adopt, "adopt", false, "adopt live Services that no one has claimed")
 	flags.BoolVar(&cfg.recreate, "recreate", false, "recreate a Service for a change that no update can make")
+	flags.StringVar(&cfg.name, "name", "", "the name of your controller, which its claims have")
 	flags.BoolVar(&cfg.prune, "prune", false, "delete a workload's Services that are no longer desired")
 	flags.StringVar((*string)(&cfg.format), "o", "",
 		"output `format`: yaml (default) or json; with -live, text (default) or json")

@@ -82,6 +82,11 @@ func preview(cfg config, c console, out io.Writer) error {
 	for _, s := range desired {
 		opts := cfg.planOptions(s.owner)
 		opts.Prune = cfg.prune
+		opts.Ownership.Name = cfg.name
+		if cfg.name == "" {
+			// Nothing is written, so show every prune that a controller without a name could mean.
+			opts.Spare = func(*corev1.Service) bool { return false }
+		}
 		if cfg.adopt {
 			opts.Ownership.Takeover = ownership.Adopt
 		}

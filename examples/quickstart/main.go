@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/svckit/svckit/ownership"
 	"github.com/svckit/svckit/servicegen"
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/plan"
@@ -57,7 +58,8 @@ func reconcile(ctx context.Context, client apply.Client, deployment *appsv1.Depl
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	p, err := apply.Plan(ctx, client, desired, plan.Options{Owner: w.Owner, Prune: true})
+	opts := plan.Options{Owner: w.Owner, Ownership: ownership.Policy{Name: "quickstart"}, Prune: true}
+	p, err := apply.Plan(ctx, client, desired, opts)
 	if err != nil {
 		return plan.Plan{}, err
 	}

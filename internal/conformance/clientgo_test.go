@@ -120,7 +120,7 @@ func TestTheFakeClientsetRefusesWhatIsNotModelled(t *testing.T) {
 
 // Without a Server behind it, the fake has no UIDs or resourceVersions, and ignores dry runs.
 func TestARecreateOnThePlainFakeClientset(t *testing.T) {
-	client := apply.ClientGo(fake.NewClientset(fixture.Web("clusterIP: 10.96.0.7")).CoreV1().Services)
+	client := apply.ClientGo(fake.NewClientset(ours(fixture.Web("clusterIP: 10.96.0.7"))).CoreV1().Services)
 	opts := plan.Options{Recreate: plan.RecreateIfLossless}
 	stored, _, err := apply.ReconcileOne(t.Context(), client, fixture.Web("clusterIP: None"), opts)
 	require.NoError(t, err)

@@ -245,7 +245,11 @@ func (c *cluster) clear() error {
 	return nil
 }
 
-func (c *cluster) services() apply.Funcs { return apply.ClientGo(c.clientset.CoreV1().Services) }
+func (c *cluster) services() apply.Funcs {
+	client := apply.ClientGo(c.clientset.CoreV1().Services)
+	client.Endpoints = apply.ClientGoEndpoints(c.clientset.DiscoveryV1().EndpointSlices)
+	return client
+}
 
 // twin returns an in-memory server with the cluster's version and ranges.
 func (c *cluster) twin() *servicetest.Server {

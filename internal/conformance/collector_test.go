@@ -135,8 +135,8 @@ func TestWithTheGarbageCollector(t *testing.T) {
 			found, err := c.clientset.CoreV1().ConfigMaps(namespace).Get(ctx, ref.Name, metav1.GetOptions{})
 			return err == nil && found.UID == ref.UID && found.DeletionTimestamp == nil, client.IgnoreNotFound(err)
 		}
-		_, err := apply.Reconcile(t.Context(), confirming, web, stale)
-		require.ErrorContains(t, err, "is gone or being deleted")
+		require.Equal(t, []plan.Action{plan.Wait}, actions(reconcile(t, confirming, web, stale)))
+		require.Equal(t, []plan.Action{plan.None}, actions(reconcile(t, services, web, stale)), "with no way to confirm")
 		letItRun(t)
 		require.False(t, isGone(t)())
 	})

@@ -102,9 +102,10 @@ func TestAdapter(t *testing.T) {
 		require.NoError(t, c.client.Delete(t.Context(), owner, client.PropagationPolicy(metav1.DeletePropagationOrphan)))
 		eventually(t, "it is orphaned", func() bool { return len(get(t, c.services(), web).OwnerReferences) == 0 })
 
-		_, err := services.Reconcile(t.Context(), owner, fixture.Services("web"))
+		result, err := services.Reconcile(t.Context(), owner, fixture.Services("web"))
 
-		require.ErrorContains(t, err, owner.Name)
+		require.NoError(t, err)
+		require.Positive(t, result.RequeueAfter)
 		require.EqualValues(t, 1, writes.Load(), "only the create")
 		require.Empty(t, get(t, c.services(), web).OwnerReferences)
 	})

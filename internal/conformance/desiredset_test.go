@@ -59,7 +59,7 @@ func (d desiredSet) tryEdit(roll fixture.Dice, change func(*corev1.ServiceSpec))
 }
 
 func (d desiredSet) takeUnlessClashing(edited desiredSet) {
-	if _, err := plan.QueryFor(edited.list(), plan.Options{}); err == nil {
+	if _, err := plan.NewPlanner(edited.list(), plan.Options{}); err == nil {
 		maps.Copy(d, edited)
 	}
 }

@@ -10,8 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/svckit/svckit/internal/fixture"
+	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/plan"
@@ -79,7 +81,9 @@ func (r faultyRun) converge(t *testing.T, impostor *corev1.Service) {
 		for _, svc := range terminating {
 			edit(t, r.client, shape.Key(svc), func(svc *corev1.Service) { svc.Finalizers = nil })
 		}
-		if result.RequeueAfter == 0 && len(terminating) == 0 {
+		// A prune waits for as long as an impostor has the name of what may be its successor.
+		waitsForImpostor := impostor != nil && result.RequeueAfter == policy.RefusalPoll
+		if (result.RequeueAfter == 0 || waitsForImpostor) && len(terminating) == 0 {
 			break
 		}
 		require.Less(t, pass, mostPasses, "%v", result.Outcomes)
@@ -183,11 +187,22 @@ func TestAStaleCacheAtEveryWrite(t *testing.T) {
 	}
 }
 
-func readingFrom(reader apply.Reader, applier apply.Applier) apply.Client {
-	return struct {
-		apply.Reader
-		apply.Applier
-	}{reader, applier}
+// readingFrom returns a client that reads from a cache, and can still ask the server.
+func readingFrom(cache apply.Reader, client apply.Client) apply.Client {
+	return cachedClient{client, cache}
+}
+
+type cachedClient struct {
+	apply.Client
+	cache apply.Reader
+}
+
+func (c cachedClient) Get(ctx context.Context, key types.NamespacedName) (*corev1.Service, error) {
+	return c.cache.Get(ctx, key)
+}
+
+func (c cachedClient) List(ctx context.Context, namespace string, selector labels.Selector) ([]*corev1.Service, error) {
+	return c.cache.List(ctx, namespace, selector)
 }
 
 func TestACacheThatHidesAServiceForGood(t *testing.T) {

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -161,9 +162,17 @@ func sameRevision(a, b *corev1.Service) bool {
 }
 
 func (s *hardSequence) pass() (apply.Result, error) {
-	planned, err := apply.Plan(s.t.Context(), s.live, s.desired.list(), s.opts)
+	var members []apply.Member
+	for key := range sets.New(s.held...) {
+		stub := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+		members = append(
+			members,
+			apply.Member{Service: cmp.Or(s.desired[key.Name], stub), Hold: func(*corev1.Service) bool { return true }},
+		)
+	}
+	planned, err := apply.Plan(s.t.Context(), readingFrom(s.live, s.client), s.desired.list(), s.opts, members...)
 	require.NoError(s.t, err)
-	result, err := apply.Run(s.t.Context(), s.client, planned.Hold(s.held...))
+	result, err := apply.Run(s.t.Context(), s.client, planned)
 	before := s.live
 	s.refresh()
 	for _, outcome := range result.Outcomes {
@@ -180,7 +189,15 @@ func (s *hardSequence) checkOutcome(outcome apply.Outcome, before snapshot) {
 	name := outcome.Step.Key.Name
 	switch outcome.State {
 	case apply.Failed, apply.Hidden:
-		require.True(s.t, s.mayBeRefused(name, before), "the server had no hidden cause to refuse: %s", outcome)
+		// A Service that makes way is left as it is if the write that it makes way for is refused.
+		isForRefused := outcome.Step.MakesWay &&
+			slices.ContainsFunc(sequenceNames, func(other string) bool { return s.mayBeRefused(other, before) })
+		require.True(
+			s.t,
+			isForRefused || s.mayBeRefused(name, before),
+			"the server had no hidden cause to refuse: %s",
+			outcome,
+		)
 		if outcome.Step.Action == plan.Recreate && s.live[name] != nil && s.live[name].UID == before[name].UID {
 			s.seen[sawRefusedBeforeDelete]++
 		}

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
@@ -96,4 +97,10 @@ func actions(result apply.Result) []plan.Action {
 func eachWriter(t *testing.T, c *cluster, test func(*testing.T, apply.Funcs)) {
 	t.Run("update", func(t *testing.T) { test(t, c.use(t).services()) })
 	t.Run("patch", func(t *testing.T) { test(t, apply.ClientGoPatch(c.use(t).clientset.CoreV1().Services)) })
+}
+
+// ours edits and returns svc, so that a pass with no claim takes it for one of its own.
+func ours(svc *corev1.Service) *corev1.Service {
+	metav1.SetMetaDataAnnotation(&svc.ObjectMeta, "svckit/managed", "v1")
+	return svc
 }

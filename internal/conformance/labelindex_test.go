@@ -9,6 +9,7 @@ import (
 
 	"github.com/svckit/svckit/internal/fixture"
 	"github.com/svckit/svckit/servicegen/controllerruntime"
+	"github.com/svckit/svckit/servicegen/plan"
 )
 
 // countingSelector counts the Services that a cache tries it on.
@@ -22,7 +23,7 @@ func (s countingSelector) Matches(set labels.Labels) bool {
 	return s.Selector.Matches(set)
 }
 
-func TestIndexLabelsNarrowsAListAndChangesNoAnswer(t *testing.T) {
+func TestTheIndexOfLabelsNarrowsAListAndChangesNoAnswer(t *testing.T) {
 	c := cached.use(t)
 	for name, set := range map[string]string{"a": "{app: web, tier: x}", "b": "{app: web}", "c": "{app: db}", "d": "{}"} {
 		svc := fixture.Web("labels: " + set)
@@ -32,8 +33,10 @@ func TestIndexLabelsNarrowsAListAndChangesNoAnswer(t *testing.T) {
 	var managerOptions ctrl.Options
 	managerOptions.Metrics.BindAddress = "0"
 	manager := fixture.Must(ctrl.NewManager(c.config, managerOptions))
-	adapter := func(indexed bool) *controllerruntime.Services {
-		return fixture.Must(controllerruntime.New(manager, controllerruntime.Options{Name: "adapter", IndexLabels: indexed}))
+	adapter := func(prunes bool) *controllerruntime.Services {
+		return fixture.Must(
+			controllerruntime.New(manager, controllerruntime.Options{Name: "adapter", Plan: plan.Options{Prune: prunes}}),
+		)
 	}
 	plain, indexed, twin := adapter(false), adapter(true), adapter(true)
 	startManager(t, manager)
@@ -56,7 +59,7 @@ func TestIndexLabelsNarrowsAListAndChangesNoAnswer(t *testing.T) {
 		want           []string
 		tried          int
 	}{
-		{name: "with no index, all are tried", services: plain, selector: "app=db", want: []string{"c"}, tried: 4},
+		{name: "with no pruning there is no index, and all are tried", services: plain, selector: "app=db", want: []string{"c"}, tried: 4},
 		{name: "only those with the label are tried", services: indexed, selector: "app=db", want: []string{"c"}, tried: 1},
 		{name: "a second adapter of one name works too", services: twin, selector: "app=db", want: []string{"c"}, tried: 1},
 		{name: "a second label still counts", services: indexed, selector: "app=web,tier=x", want: []string{"a"}, tried: 2},

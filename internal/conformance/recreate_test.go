@@ -48,7 +48,7 @@ func TestARecreateAsksFirst(t *testing.T) {
 	for name, live := range map[string]string{"at once": "", "behind a finalizer": "finalizers: [example.com/lb]"} {
 		t.Run("a family that the cluster lacks, "+name, func(t *testing.T) {
 			c := collected.use(t)
-			create(t, c.services(), fixture.Web(live))
+			create(t, c.services(), ours(fixture.Web(live)))
 			requireUntouchedBy(
 				t,
 				c.services(),
@@ -62,7 +62,7 @@ func TestARecreateAsksFirst(t *testing.T) {
 	t.Run("a node port that another Service holds", func(t *testing.T) {
 		const pin = ", ports: [{name: http, port: 80, nodePort: 30001}]"
 		c := dualStack.use(t)
-		create(t, c.services(), fixture.Web(localBalancer), fixture.Service("holder", "type: NodePort"+pin))
+		create(t, c.services(), ours(fixture.Web(localBalancer)), fixture.Service("holder", "type: NodePort"+pin))
 		requireUntouchedBy(
 			t,
 			c.services(),
@@ -74,7 +74,7 @@ func TestARecreateAsksFirst(t *testing.T) {
 
 	t.Run("a webhook", func(t *testing.T) {
 		c := dualStack.use(t)
-		create(t, c.services(), fixture.Web(localBalancer))
+		create(t, c.services(), ours(fixture.Web(localBalancer)))
 		admit(t, c, func(*corev1.Service, bool) error { return errors.New("not on Fridays") })
 		requireUntouchedBy(
 			t,
@@ -87,7 +87,7 @@ func TestARecreateAsksFirst(t *testing.T) {
 
 	t.Run("a role that may delete but not create", func(t *testing.T) {
 		c := dualStack.use(t)
-		create(t, c.services(), fixture.Web(localBalancer))
+		create(t, c.services(), ours(fixture.Web(localBalancer)))
 		meta := metav1.ObjectMeta{Name: "no-create"}
 		c.add(t,
 			&rbacv1.ClusterRole{ObjectMeta: meta, Rules: []rbacv1.PolicyRule{
@@ -112,7 +112,7 @@ func TestARecreateAsksFirst(t *testing.T) {
 func TestARecreateAtAFullQuota(t *testing.T) {
 	c := dualStack.use(t)
 	require.NoError(t, c.addNamespaces("full"))
-	create(t, c.services(), fixture.Service("full/web", ""))
+	create(t, c.services(), ours(fixture.Service("full/web", "")))
 	// This cluster has no quota controller, so the test does its counting.
 	one := corev1.ResourceList{corev1.ResourceServices: resource.MustParse("1")}
 	quota := &corev1.ResourceQuota{
@@ -197,7 +197,7 @@ func TestAnUndoGivesUpWhatAnotherServiceTookMeanwhile(t *testing.T) {
 		t.Run(lost, func(t *testing.T) {
 			c := dualStack.use(t)
 			const pins = ", clusterIP: 10.96.0.8, healthCheckNodePort: 30002, ports: [{name: http, port: 80, nodePort: 30001}]"
-			create(t, c.services(), fixture.Web(localBalancer+pins))
+			create(t, c.services(), ours(fixture.Web(localBalancer+pins)))
 			spy := servicetest.NewSpy(c.services())
 			spy.Inject(2, servicetest.Cancel(func() { create(t, c.services(), fixture.Service("thief", thief)) }))
 			desired, opts := fixture.Services("web: "+classedBalancer), c.recreating(plan.RecreateIfLossless)
@@ -216,7 +216,7 @@ func TestAWebhookThatOverridesTheClassEndsInABlock(t *testing.T) {
 			svc.Spec.LoadBalancerClass = new("example.com/forced")
 			return nil
 		})
-		create(t, client, fixture.Web(localBalancer))
+		create(t, client, ours(fixture.Web(localBalancer)))
 		desired, opts := fixture.Web(classedBalancer), dualStack.recreating(plan.RecreateIfLossless)
 
 		outcome := reconcile(t, client, []*corev1.Service{desired}, opts).Outcomes[0]
@@ -243,7 +243,7 @@ func TestAnotherManagerStillOwnsItsFields(t *testing.T) {
 					require.NoError(t, err)
 					return stored
 				}
-				create(t, client, fixture.Web(localBalancer))
+				create(t, client, ours(fixture.Web(localBalancer)))
 				before := applyAsMesh("changed: a, removed: a")
 
 				_, err := apply.Reconcile(
@@ -302,7 +302,7 @@ func TestARecreateWhoseWriteIsResent(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			c := dualStack.use(t)
-			create(t, c.services(), fixture.Web(localBalancer))
+			create(t, c.services(), ours(fixture.Web(localBalancer)))
 			before := get(t, c.services(), fixture.Key("web"))
 			config := rest.CopyConfig(c.config)
 			config.Wrap(func(next http.RoundTripper) http.RoundTripper {
@@ -324,7 +324,7 @@ func TestATerminatingNamespaceIsNoFailure(t *testing.T) {
 	c := dualStack.use(t)
 	// With no namespace controller, it stays terminating.
 	require.NoError(t, c.addNamespaces("leaving"))
-	create(t, c.services(), fixture.Service("leaving/old", ""))
+	create(t, c.services(), ours(fixture.Service("leaving/old", "")))
 	require.NoError(t, c.clientset.CoreV1().Namespaces().Delete(t.Context(), "leaving", metav1.DeleteOptions{}))
 	eventually(t, "admission has seen it", func() bool {
 		return c.services().DryRunCreate(t.Context(), fixture.Service("leaving/probe", "")) != nil

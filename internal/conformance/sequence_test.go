@@ -159,7 +159,7 @@ func (s *sequence) check(outcome apply.Outcome) {
 	}
 	require.Contains(
 		s.t,
-		[]apply.State{apply.Unchanged, apply.Applied, apply.Waiting},
+		[]apply.OutcomeState{apply.Unchanged, apply.Applied, apply.Waiting},
 		outcome.State,
 		"%s\nlive: %v\nsent: %v",
 		outcome,

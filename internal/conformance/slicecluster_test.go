@@ -153,7 +153,7 @@ func (w *sliceWorld) publish(
 	svc *corev1.Service,
 	backends []endpoints.Backend,
 	opts endpoints.Options,
-) apply.EndpointsResult {
+) apply.Result {
 	w.t.Helper()
 	result, err := apply.ReconcileEndpoints(w.t.Context(), w.slices, svc, backends, opts)
 	require.NoError(w.t, err)
@@ -162,7 +162,7 @@ func (w *sliceWorld) publish(
 	return result
 }
 
-func sliceWrites(result apply.EndpointsResult) int {
+func sliceWrites(result apply.Result) int {
 	writes := 0
 	for _, outcome := range result.Outcomes {
 		if outcome.State != apply.Unchanged && outcome.State != apply.Skipped {

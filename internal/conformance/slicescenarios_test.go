@@ -67,7 +67,7 @@ func (w *sliceWorld) retire(svc *corev1.Service, backends []endpoints.Backend) {
 func TestSlicesOfARemovedSelectorAreReportedAndRetired(t *testing.T) {
 	w := newSliceWorld(t)
 	w.addPods(runningPod("old", "10.1.0.1"))
-	svc := w.service("db", "")
+	svc := w.service("db", "annotations: {svckit/managed: v1}")
 	key := client.ObjectKeyFromObject(svc)
 	w.await(svc, "10.1.0.1")
 	eventually(t, "there is an Endpoints object", func() bool {
@@ -146,8 +146,8 @@ func TestSlicesAreNotCreatedTwiceBehindALaggingCache(t *testing.T) {
 	result, err := apply.ReconcileEndpoints(t.Context(), emptySliceCache{w.slices}, svc, backends, ourSlices)
 
 	require.NoError(t, err)
-	assert.Equal(t, apply.Hidden, result.Outcomes[0].State)
-	assert.Positive(t, result.RequeueAfter)
+	assert.Equal(t, apply.Unchanged, result.Outcomes[0].State, "the server is asked before a write")
+	assert.Zero(t, result.RequeueAfter)
 	assert.Len(t, w.slicesOf(svc), 1)
 }
 
@@ -234,7 +234,13 @@ func TestSlicesStayFullWhileANarrowedSelectorIsHeldBack(t *testing.T) {
 	w := newSliceWorld(t)
 	w.addPods(runningPod("old", "10.1.0.1"))
 	const narrow = "selector: {app: web, role: api}"
-	held, rash := w.service("held", ""), w.service("rash", "")
+	held, rash := w.service(
+		"held",
+		"annotations: {svckit/managed: v1}",
+	), w.service(
+		"rash",
+		"annotations: {svckit/managed: v1}",
+	)
 	pass := func() {
 		key := client.ObjectKeyFromObject(held)
 		desired := fixture.Service(key.String(), narrow)
@@ -259,8 +265,8 @@ func TestSlicesStayFullWhileANarrowedSelectorIsHeldBack(t *testing.T) {
 func TestSlicesExamplePrintsTheSameOnARealServer(t *testing.T) {
 	w, twin := newSliceWorld(t), servicetest.NewServer(servicetest.Options{})
 	var want, got strings.Builder
-	require.NoError(t, shop.Demo(t.Context(), &want, shop.Cluster{Services: twin, Slices: twin}))
-	require.NoError(t, shop.Demo(t.Context(), &got, shop.Cluster{Services: w.services(), Slices: w.slices}))
+	require.NoError(t, shop.Demo(t.Context(), &want, shop.Cluster{Services: twin}))
+	require.NoError(t, shop.Demo(t.Context(), &got, shop.Cluster{Services: w.services()}))
 	assert.Equal(t, want.String(), got.String())
 }
 

@@ -7,6 +7,8 @@ import (
 	"encoding/hex"
 	"strconv"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 const (
@@ -82,3 +84,14 @@ func readable(s string) string {
 	}
 	return s
 }
+
+// OwnerIDLength is the length of an [OwnerID].
+const OwnerIDLength = 24
+
+// OwnerID returns a hash that stands for an owner across API versions and re-creations.
+func OwnerID(cluster string, kind schema.GroupKind, namespace, name string) string {
+	return Hash(OwnerIDLength, cluster, kind.Group, kind.Kind, namespace, name)
+}
+
+// SharerSuffix returns what ends the keys that an owner keeps on a Service that it shares.
+func SharerSuffix(ownerID string) string { return "." + ownerID }

@@ -28,6 +28,7 @@ import (
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
+	"github.com/svckit/svckit/ownership"
 	"github.com/svckit/svckit/servicegen"
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/endpoints"
@@ -144,7 +145,8 @@ func tooManyPorts(ctx context.Context, server *servicetest.Server) []refusal {
 		"Write":     func() error { return errorOf(plan.Write(small, big, plan.WriteOptions{})) },
 		"Compute":   func() error { return planError(plan.Compute(set, nil, plan.Options{})) },
 		"Compute of an update": func() error {
-			return planError(plan.Compute(set, []*corev1.Service{small}, plan.Options{}))
+			adopt := plan.Options{Ownership: ownership.Policy{Takeover: ownership.Adopt}}
+			return planError(plan.Compute(set, []*corev1.Service{small}, adopt))
 		},
 		"Reconcile": func() error { return errorOf(apply.Reconcile(ctx, server, set, plan.Options{})) },
 		"ReconcileOne": func() error {
@@ -194,7 +196,6 @@ func setsTooLarge(ctx context.Context, server *servicetest.Server) []refusal {
 		{"labels in a set", copies(policy.MaxServices, labelled), policy.MaxEntriesInSet},
 	} {
 		for name, call := range map[string]func() error{
-			"QueryFor":   func() error { return errorOf(plan.QueryFor(c.set, plan.Options{})) },
 			"NewPlanner": func() error { return errorOf(plan.NewPlanner(c.set, plan.Options{})) },
 			"Compute":    func() error { return errorOf(plan.Compute(c.set, nil, plan.Options{})) },
 			"MoveOut": func() error {

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -27,3 +28,23 @@ func ValidateManager(manager string, path *field.Path) field.ErrorList {
 // AllowRequired is the detail of the error for backends that come with no Allow.
 const AllowRequired = "say which addresses may be published: pass the Contains method of their network, " +
 	"or endpoints.AnyAddress"
+
+// IsSharedFieldManager reports whether many programs write under the name by default. The server
+// takes a field manager from the user agent, which has the name of a binary or of a library.
+func IsSharedFieldManager(name string) bool {
+	switch name {
+	case "manager", "main", "app", "controller", "controller-manager", "operator", "server", "unknown",
+		"before-first-apply", "kubectl", "Go-http-client", "OpenAPI-Generator", "fabric8-kubernetes-client",
+		"node-fetch", "okhttp":
+		return true
+	}
+	return false
+}
+
+// ValidateStored refuses a Service that slices could not refer to. It lets nil pass.
+func ValidateStored(svc *corev1.Service) field.ErrorList {
+	if svc == nil || svc.UID != "" {
+		return nil
+	}
+	return field.ErrorList{field.Required(field.NewPath("metadata", "uid"), "pass the Service as the server stored it")}
+}

@@ -2,8 +2,10 @@ package apply
 
 import (
 	"context"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -21,12 +23,6 @@ type Applier interface {
 	Delete(ctx context.Context, key types.NamespacedName, preconditions metav1.Preconditions) error
 }
 
-// StatusApplier is what an [Applier] must also be for plans with a status step.
-type StatusApplier interface {
-	// UpdateStatus is Update for the status subresource.
-	UpdateStatus(ctx context.Context, live, merged *corev1.Service) (*corev1.Service, error)
-}
-
 // Reader reads Services. What it returns is never edited, so it can come
 // straight from a cache.
 type Reader interface {
@@ -36,42 +32,75 @@ type Reader interface {
 	List(ctx context.Context, namespace string, selector labels.Selector) ([]*corev1.Service, error)
 }
 
-// Client reads and writes.
+// Client has every ability that a pass may need, so a type that embeds one loses none.
+//
+// A method for something that the client cannot do returns [errors.ErrUnsupported]. The write
+// that needs it is then not sent, and fails with that error. [Funcs] makes a Client from only
+// the functions that you need.
 type Client interface {
 	Reader
 	Applier
-}
 
-// DryRunner is an [Applier] that can ask whether a create would be accepted. [Run] asks
-// before every delete that a create is meant to follow. Without it, or if it returns
-// [errors.ErrUnsupported], a refused create is found only after the delete, and undone.
-type DryRunner interface {
-	// DryRunCreate sends a create with dryRun=All, and returns the server's error as
-	// it is. It must store nothing.
+	// UpdateStatus is Update for the status subresource.
+	UpdateStatus(ctx context.Context, live, merged *corev1.Service) (*corev1.Service, error)
+
+	// DryRunCreate and DryRunUpdate send a write with dryRun=All, and return the server's error
+	// as it is. They must store nothing. No Service is deleted or moved for a write that has
+	// not been tried.
 	DryRunCreate(ctx context.Context, svc *corev1.Service) error
-}
+	DryRunUpdate(ctx context.Context, live, merged *corev1.Service) error
 
-// OwnerConfirmer is an [Applier] that can look an owner up. [Run] asks before a step adds
-// an owner reference to a Service that exists. Without it, or if it returns
-// [errors.ErrUnsupported], a pass with a stale copy of an owner that was deleted with
-// --cascade=orphan puts the reference back, and the garbage collector deletes the Service.
-type OwnerConfirmer interface {
-	// ConfirmOwner asks the server, and no cache, whether the owner exists with the
-	// reference's UID and is not being deleted. The namespace is the Service's.
-	ConfirmOwner(ctx context.Context, namespace string, ref metav1.OwnerReference) (bool, error)
-}
-
-// UncachedReader is a [Client] that can read past its cache. [Teardown] reads that way,
-// and [Run] does to learn what became of a write whose answer leaves it in doubt.
-type UncachedReader interface {
-	// Uncached returns a Reader that asks the server, or nil if there is none.
+	// Uncached returns a Reader that asks the server, or nil if there is none. It is used before
+	// a delete, a takeover or a write of slices, and after a write whose answer leaves it in doubt.
 	Uncached() Reader
+
+	// ConfirmOwner asks the server, and no cache, whether the owner exists with the reference's UID
+	// and is not being deleted. It is called along with Uncached. A client that cannot do this is
+	// given what does not depend on the owner's UID: an orphaned Service then stays orphaned.
+	ConfirmOwner(ctx context.Context, namespace string, ref metav1.OwnerReference) (bool, error)
+
+	// EndpointsClient returns the client for slices, or nil if there is none. It is called
+	// only for a Service that has backends, or had them.
+	EndpointsClient() EndpointsClient
 }
 
-// uncached returns the Reader that a client has for asking the server, or nil.
-func uncached(client Applier) Reader {
-	if client, ok := client.(UncachedReader); ok {
-		return client.Uncached()
+// asClient returns an Applier as a Client, which can do nothing else unless it is one already.
+func asClient(applier Applier) Client {
+	if client, ok := applier.(Client); ok {
+		return client
 	}
-	return nil
+	if applier == nil {
+		return Funcs{}
+	}
+	return Funcs{CreateFunc: applier.Create, UpdateFunc: applier.Update, DeleteFunc: applier.Delete}
+}
+
+// serverOf returns the Reader that asks the server, or an error that says what it is needed for.
+func serverOf(client Client) (Reader, error) {
+	if server := client.Uncached(); server != nil {
+		return server, nil
+	}
+	return nil, fmt.Errorf("a cache must not decide a delete, a takeover or a change of backends: %w",
+		missing("UncachedReader"))
+}
+
+// getOrNil returns nil for a Service that does not exist.
+func getOrNil(ctx context.Context, reader Reader, key types.NamespacedName) (*corev1.Service, error) {
+	svc, err := reader.Get(ctx, key)
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("get Service %s: %w", key, err)
+	}
+	return svc, nil
+}
+
+// controllerKey is the key of the controller's name in a context. An Applier has no argument
+// for it, and the clients of this package send it as the field manager.
+type controllerKey struct{}
+
+func fieldManagerIn(ctx context.Context) string {
+	name, _ := ctx.Value(controllerKey{}).(string)
+	return name
 }

@@ -32,7 +32,8 @@ type TypedClient interface {
 
 // ClientGo adapts client-go: pass it clientset.CoreV1().Services. It reads from
 // the server; to read from a lister, replace GetFunc and ListFunc in the result.
-// The few reads that must not be stale then still go to the server.
+// The few reads that must not be stale then still go to the server. For members that have
+// backends, also set Endpoints.
 //
 // With controller-runtime, use the module servicegen/controllerruntime instead.
 func ClientGo[C TypedClient](services func(namespace string) C) Funcs {
@@ -55,19 +56,24 @@ func ClientGo[C TypedClient](services func(namespace string) C) Funcs {
 			return items, nil
 		},
 		CreateFunc: func(ctx context.Context, svc *corev1.Service) (*corev1.Service, error) {
-			return services(svc.Namespace).Create(ctx, svc, metav1.CreateOptions{})
+			return services(svc.Namespace).Create(ctx, svc, metav1.CreateOptions{FieldManager: fieldManagerIn(ctx)})
 		},
 		UpdateFunc: func(ctx context.Context, _, merged *corev1.Service) (*corev1.Service, error) {
-			return services(merged.Namespace).Update(ctx, merged, metav1.UpdateOptions{})
+			return services(merged.Namespace).Update(ctx, merged, metav1.UpdateOptions{FieldManager: fieldManagerIn(ctx)})
 		},
 		UpdateStatusFunc: func(ctx context.Context, _, merged *corev1.Service) (*corev1.Service, error) {
-			return services(merged.Namespace).UpdateStatus(ctx, merged, metav1.UpdateOptions{})
+			return services(merged.Namespace).UpdateStatus(ctx, merged, metav1.UpdateOptions{FieldManager: fieldManagerIn(ctx)})
 		},
 		DeleteFunc: func(ctx context.Context, key types.NamespacedName, preconditions metav1.Preconditions) error {
 			return services(key.Namespace).Delete(ctx, key.Name, metav1.DeleteOptions{Preconditions: &preconditions})
 		},
 		DryRunCreateFunc: func(ctx context.Context, svc *corev1.Service) error {
 			_, err := services(svc.Namespace).Create(ctx, svc, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			return err
+		},
+		DryRunUpdateFunc: func(ctx context.Context, _, merged *corev1.Service) error {
+			opts := metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}}
+			_, err := services(merged.Namespace).Update(ctx, merged, opts)
 			return err
 		},
 	}
@@ -81,25 +87,33 @@ func ClientGoPatch[C TypedClient](services func(namespace string) C) Funcs {
 	if services == nil {
 		return Funcs{}
 	}
-	patching := func(subresources ...string) func(context.Context, *corev1.Service, *corev1.Service) (*corev1.Service, error) {
-		return func(ctx context.Context, live, merged *corev1.Service) (*corev1.Service, error) {
-			patch, err := MergePatch(live, merged)
-			if err != nil {
-				return nil, err
-			}
-			typed := services(live.Namespace)
-			return typed.Patch(ctx, live.Name, types.MergePatchType, patch, metav1.PatchOptions{}, subresources...)
+	send := func(
+		ctx context.Context, live, merged *corev1.Service, dryRun []string, subresources ...string,
+	) (*corev1.Service, error) {
+		patch, err := MergePatch(live, merged)
+		if err != nil {
+			return nil, err
 		}
+		opts := metav1.PatchOptions{DryRun: dryRun, FieldManager: fieldManagerIn(ctx)}
+		return services(live.Namespace).Patch(ctx, live.Name, types.MergePatchType, patch, opts, subresources...)
 	}
 	client := ClientGo(services)
-	client.UpdateFunc = patching()
-	client.UpdateStatusFunc = patching("status")
+	client.UpdateFunc = func(ctx context.Context, live, merged *corev1.Service) (*corev1.Service, error) {
+		return send(ctx, live, merged, nil)
+	}
+	client.UpdateStatusFunc = func(ctx context.Context, live, merged *corev1.Service) (*corev1.Service, error) {
+		return send(ctx, live, merged, nil, "status")
+	}
+	client.DryRunUpdateFunc = func(ctx context.Context, live, merged *corev1.Service) error {
+		_, err := send(ctx, live, merged, []string{metav1.DryRunAll})
+		return err
+	}
 	return client
 }
 
 // WithFieldManager returns services, for [ClientGo] or [ClientGoPatch], such that the
-// server records every write under the given name in managedFields. Without this, the
-// server takes the name from the client's user agent.
+// server records every write under the given name in managedFields. Without this, that is
+// the controller's name in the plan's options, or else the client's user agent.
 func WithFieldManager[C TypedClient](
 	services func(namespace string) C,
 	name string,

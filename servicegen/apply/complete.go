@@ -3,15 +3,14 @@ package apply
 import (
 	"context"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/svckit/svckit/internal/apiserver"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/servicegen/plan"
 )
@@ -21,9 +20,7 @@ import (
 // which field.
 func (r *runner) completeCreate(ctx context.Context, step plan.Step, created *corev1.Service) (*corev1.Service, error) {
 	stored, err := r.amend(ctx, created, func(svc *corev1.Service) {
-		if noted := step.Noted(svc); noted != nil {
-			*svc = *noted
-		}
+		noteIfNotKept(svc, step)
 		restoreManagers(svc, created, step.Live)
 	})
 	if err != nil {
@@ -32,31 +29,39 @@ func (r *runner) completeCreate(ctx context.Context, step plan.Step, created *co
 	return stored, nil
 }
 
-// completeUndo does the same for an old Service that was put back, and returns the error
-// for the whole recreate.
-func (r *runner) completeUndo(ctx context.Context, step plan.Step, restored *corev1.Service, createErr error) error {
-	old := step.Live
+// noteIfNotKept edits stored, the answer to a create, if the next pass would recreate it because
+// a webhook has overridden a field that no update can change.
+func noteIfNotKept(stored *corev1.Service, step plan.Step) {
+	mayRecreate := step.Recreate == plan.RecreateIfLossless || step.Recreate == plan.RecreateAlways
+	if step.Notes == nil || !mayRecreate {
+		return
+	}
+	var fields []plan.Field
+	for _, change := range step.NotKept(stored) {
+		fields = append(fields, change.Field)
+	}
+	if len(fields) > 0 {
+		step.Notes.PutNotKept(stored, fields)
+	}
+}
+
+// completeUndo is completeCreate for an old Service that was put back. It returns that even with
+// an error. mayHaveNodePorts is false if the server said that one of those is taken.
+func (r *runner) completeUndo(
+	ctx context.Context, old, restored *corev1.Service, mayHaveNodePorts bool,
+) (*corev1.Service, error) {
 	stored, err := r.amend(ctx, restored, func(svc *corev1.Service) {
 		restoreManagers(svc, restored, old)
-		// An update lets ports share a nodePort where a create does not.
-		if shape.NodePorts(&svc.Spec)[firstUnshareable(old.Spec.Ports)] {
+		// An update lets ports share a nodePort where a create does not, and a policy may be
+		// only for new Services.
+		if mayHaveNodePorts && !maps.Equal(shape.NodePorts(&svc.Spec), shape.NodePorts(&old.Spec)) {
 			svc.Spec.Ports = shape.ClonePorts(old.Spec.Ports)
 		}
 	})
 	if err != nil {
-		stored = restored
-		createErr = fmt.Errorf("%w; the update that completes the old Service failed too: %w", createErr, err)
+		return restored, err
 	}
-	has := sets.New(shape.Allocations(&stored.Spec)...)
-	return &UndoneError{Restored: stored, Err: createErr, lost: slices.DeleteFunc(shape.Allocations(&old.Spec), has.Has)}
-}
-
-// firstUnshareable returns the first nodePort that a create refuses to share, or zero.
-func firstUnshareable(ports []corev1.ServicePort) int32 {
-	if indexes := apiserver.UnshareableNodePorts(ports); len(indexes) > 0 {
-		return ports[indexes[0]].NodePort
-	}
-	return 0
+	return stored, nil
 }
 
 // amend applies edit to a Service that was just created, and sends the update if that
@@ -74,7 +79,7 @@ func (r *runner) amend(ctx context.Context, live *corev1.Service, edit func(*cor
 			return live, nil
 		}
 		updateCtx, cancel := detach(ctx)
-		stored, err := r.applier.Update(updateCtx, live.DeepCopy(), edited)
+		stored, err := r.client.Update(updateCtx, live.DeepCopy(), edited)
 		cancel()
 		if !apierrors.IsConflict(err) || try == mostTries {
 			return stored, err

@@ -1,14 +1,15 @@
 package apply
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"maps"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/shape"
@@ -17,7 +18,6 @@ import (
 
 // CheckRecreates sends the dry runs that [Run] would send before the deletes of a plan,
 // and nothing else. It is for a caller that has work of its own to do before a recreate.
-// It returns nil if the applier is no [DryRunner].
 func CheckRecreates(ctx context.Context, applier Applier, p plan.Plan) error {
 	r := newRunner(applier, p)
 	var errs []error
@@ -29,91 +29,120 @@ func CheckRecreates(ctx context.Context, applier Applier, p plan.Plan) error {
 	return policy.JoinErrors(errs)
 }
 
+// trial is a write to be sent as a dry run. It is an update if the body has a resourceVersion.
+type trial struct{ live, body *corev1.Service }
+
 // trials is what the dry runs of one plan need to know of it.
 type trials struct {
-	// held has the node ports of the plan's own Services. A dry run would call them
-	// taken, but the plan frees each before it is used again.
-	held map[int32]bool
-	// heirs has, for each Service, the creates that need a value that it holds.
-	heirs map[types.NamespacedName][]*corev1.Service
+	// held has the node ports and addresses of the plan's own Services. A dry run would call
+	// such a port taken, but the plan frees each before it is used again.
+	held sets.Set[shape.Allocation]
+	// heirs has, for each Service, the writes that need a value that it holds.
+	heirs map[types.NamespacedName][]trial
 	// answers has the answer for each body that was sent.
 	answers map[*corev1.Service]error
 }
 
 func newTrials(steps []plan.Step) *trials {
 	t := &trials{
-		held:    map[int32]bool{},
-		heirs:   map[types.NamespacedName][]*corev1.Service{},
+		held:    sets.New[shape.Allocation](),
+		heirs:   map[types.NamespacedName][]trial{},
 		answers: map[*corev1.Service]error{},
 	}
 	for _, step := range steps {
 		if step.Live != nil {
-			maps.Copy(t.held, shape.NodePorts(&step.Live.Spec))
-			t.held[step.Live.Spec.HealthCheckNodePort] = true
+			t.held.Insert(shape.Allocations(&step.Live.Spec)...)
 		}
-		if body := bodyToCreate(step); body != nil {
+		if body := cmp.Or(step.Service, step.Successor); body != nil {
 			for _, key := range step.Needs {
-				t.heirs[key] = append(t.heirs[key], body)
+				t.heirs[key] = append(t.heirs[key], trial{step.Live, body})
 			}
 		}
 	}
 	return t
 }
 
-// bodyToCreate returns the Service that a step creates, now or in a later pass, or nil.
-func bodyToCreate(step plan.Step) *corev1.Service {
-	if step.Action == plan.Create || step.Action == plan.Recreate {
-		return step.Service
-	}
-	return step.Successor
-}
-
-// askFirst sends, as a dry run, each create that is to follow the step's delete: the
-// Service's own successor, or the new Services that take over its pins.
+// askFirst sends, as dry runs, the writes for which a step deletes or moves a Service.
+//
+//  1. The Service's own write: the create of a recreate, or what follows an eviction.
+//  2. The writes of the Services that it makes way for.
+//  3. The create that would undo a delete, if one of those pins a value that is new. A dry run
+//     cannot see that an address is taken or a node port out of range.
 func (r *runner) askFirst(ctx context.Context, step plan.Step) error {
-	dryRunner, ok := r.applier.(DryRunner)
-	if !ok || step.Action != plan.Recreate && step.Action != plan.Delete {
+	var own []trial
+	if step.Action == plan.Recreate && step.Service != nil {
+		own = append(own, trial{body: step.Service})
+	}
+	if step.Successor != nil && step.Action.Writes() {
+		own = append(own, trial{step.Live, step.Successor})
+	}
+	if len(own) == 0 && !step.MakesWay || step.Live == nil {
 		return nil
 	}
 	if r.trials == nil {
 		r.trials = newTrials(r.steps)
 	}
-	bodies := r.trials.heirs[step.Key]
-	// The old Service still counts against a quota. That is a reason to stop only if it
-	// is still desired, and the policy accepts no losses.
-	stopsAtQuota := false
-	if successor := bodyToCreate(step); successor != nil {
-		bodies = []*corev1.Service{successor}
-		stopsAtQuota = step.Recreate != plan.RecreateAlways
-	}
-	for _, body := range bodies {
-		err := r.trials.ask(ctx, dryRunner, body)
-		if err != nil && (stopsAtQuota || !exceedsQuota(err)) {
+
+	// 1. Its own. The old Service still counts against a quota. That is a reason to stop only
+	// if it is still desired, and the policy accepts no losses.
+	for _, write := range own {
+		err := r.trials.ask(ctx, r.client, write)
+		if err != nil && (step.Recreate != plan.RecreateAlways || !exceedsQuota(err)) {
 			return fmt.Errorf("left as it is, because a dry run of its successor failed: %w", err)
+		}
+	}
+
+	// 2. Its heirs.
+	var heirs []trial
+	if step.MakesWay {
+		heirs = r.trials.heirs[step.Key]
+	}
+	for _, write := range heirs {
+		err := r.trials.ask(ctx, r.client, write)
+		if err != nil && (step.Action != plan.Delete || !exceedsQuota(err)) {
+			return fmt.Errorf("left as it is, because a dry run of its successor failed: %w", err)
+		}
+	}
+
+	// 3. The way back.
+	canBeUndone := step.Action != plan.Update && len(step.Live.Finalizers) == 0
+	if canBeUndone && slices.ContainsFunc(slices.Concat(own, heirs), r.trials.pinsNewValue) {
+		if err := r.trials.ask(ctx, r.client, trial{body: bodyToPutBack(step.Live)}); err != nil && !exceedsQuota(err) {
+			return fmt.Errorf("left as it is, because it could not be put back if a new pin were refused: %w", err)
 		}
 	}
 	return nil
 }
 
-// ask returns the server's objection to a create of body, if it has one.
-func (t *trials) ask(ctx context.Context, dryRunner DryRunner, body *corev1.Service) error {
-	if err, asked := t.answers[body]; asked {
+func (t *trials) pinsNewValue(write trial) bool {
+	return !t.held.HasAll(shape.Allocations(&write.body.Spec)...)
+}
+
+// ask returns the server's objection to a write, if it has one.
+func (t *trials) ask(ctx context.Context, client Client, write trial) error {
+	if err, asked := t.answers[write.body]; asked {
 		return err
 	}
-	sent := body.DeepCopy()
+	sent := write.body.DeepCopy()
 	for i, port := range sent.Spec.Ports {
-		if t.held[port.NodePort] {
+		if t.held.Has(shape.Allocation{NodePort: port.NodePort}) {
 			sent.Spec.Ports[i].NodePort = 0
 		}
 	}
-	if t.held[sent.Spec.HealthCheckNodePort] {
+	if t.held.Has(shape.Allocation{NodePort: sent.Spec.HealthCheckNodePort}) {
 		sent.Spec.HealthCheckNodePort = 0
 	}
-	err := dryRunner.DryRunCreate(ctx, sent)
+
+	var err error
+	if sent.ResourceVersion != "" {
+		err = client.DryRunUpdate(ctx, write.live.DeepCopy(), sent)
+	} else {
+		err = client.DryRunCreate(ctx, sent)
+	}
 	// The server checks the name last, so AlreadyExists means that all else has passed.
-	if apierrors.IsAlreadyExists(err) || errors.Is(err, errors.ErrUnsupported) {
+	if apierrors.IsAlreadyExists(err) {
 		err = nil
 	}
-	t.answers[body] = err
+	t.answers[write.body] = err
 	return err
 }

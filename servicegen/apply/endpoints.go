@@ -2,56 +2,122 @@ package apply
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/svckit/svckit/internal/policy"
+	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
-	"github.com/svckit/svckit/internal/text"
 	"github.com/svckit/svckit/servicegen/endpoints"
 	"github.com/svckit/svckit/servicegen/plan"
 )
 
-// ReconcileEndpoints makes a stored Service's EndpointSlices list the backends: it is
-// [PlanEndpoints] and [RunEndpoints]. A backend that cannot be used is no error, unless
-// all are such: look at the result's SkippedBackends, or record its Events. With no backends it
-// removes all the manager's slices, so never call it after an error in finding them.
+// ReconcileEndpoints makes the EndpointSlices of a Service that is someone else's list the
+// backends. For a Service of your own, give its [Member] the backends instead. It is
+// [PlanEndpoints] and [Run].
+//
+// A backend that cannot be used is no error, unless all are such: look at the result's
+// SkippedBackends, or record its Events. With no backends it removes all the manager's slices,
+// so never call it after an error in finding them. With a nil Service it waits.
 func ReconcileEndpoints(
 	ctx context.Context, client EndpointsClient, svc *corev1.Service, backends []endpoints.Backend, opts endpoints.Options,
-) (EndpointsResult, error) {
+) (Result, error) {
 	p, err := PlanEndpoints(ctx, client, svc, backends, opts)
 	if err != nil {
-		return EndpointsResult{}, err
+		return Result{}, err
 	}
-	return RunEndpoints(ctx, client, p)
+	return Run(ctx, Funcs{Endpoints: client}, p)
 }
 
 // PlanEndpoints is the half of [ReconcileEndpoints] that only reads. Use it for a dry run.
+//
+// If the cache shows nothing to do, that is all. Otherwise it reads the Service and its slices
+// from the server, and plans again. It also does that if there are no backends, since a cache
+// that shows no slice may be hiding them.
 func PlanEndpoints(
 	ctx context.Context, client EndpointsClient, svc *corev1.Service, backends []endpoints.Backend, opts endpoints.Options,
-) (endpoints.Plan, error) {
-	live, err := readSlices(ctx, client, svc, backends, opts)
-	if err != nil {
-		return endpoints.Plan{}, err
+) (plan.Plan, error) {
+	if svc == nil {
+		return waitForService(types.NamespacedName{}, policy.FinalizerPoll, "there is no Service to give them to yet"), nil
 	}
+	errs := append(endpoints.Validate(svc, backends, opts), policy.ValidateStored(svc)...)
+	if len(errs) > 0 {
+		return plan.Plan{}, rules.AsError(errs)
+	}
+	if client == nil {
+		return plan.Plan{}, missing("EndpointsClient")
+	}
+	wanted := publication{client: client, backends: backends, opts: opts}
+	if len(backends) > 0 {
+		p, err := wanted.planFromCache(ctx, svc)
+		if err != nil || p.Writes() == 0 {
+			return p, err
+		}
+	}
+
+	server := client.Uncached()
+	if server == nil {
+		return wanted.planFromServer(ctx, svc, false)
+	}
+	current, err := getOrNil(ctx, server, shape.Key(svc))
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	if current != nil && current.UID != svc.UID {
+		return waitForService(shape.Key(svc), policy.NextPass, "the Service has been replaced since it was read"), nil
+	}
+	return wanted.planFromServer(ctx, svc, current != nil)
+}
+
+func waitForService(key types.NamespacedName, wait time.Duration, reason string) plan.Plan {
+	step := plan.Step{Action: plan.Wait, Kind: plan.KindEndpointSlice, Key: key, Wait: wait, Reason: reason}
+	return plan.Plan{Steps: []plan.Step{step}}
+}
+
+// publication is the backends that one manager wants a Service to have.
+type publication struct {
+	client   EndpointsClient
+	backends []endpoints.Backend
+	opts     endpoints.Options
+}
+
+// planFromCache returns a plan that is good only for seeing whether there is anything to do.
+func (w publication) planFromCache(ctx context.Context, svc *corev1.Service) (plan.Plan, error) {
+	live, err := w.read(ctx, w.client.ListSlices, svc)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	live.ServiceIsCurrent = true
+	return endpoints.Compute(svc, w.backends, live, w.opts)
+}
+
+// planFromServer returns a plan that can be run. isCurrent says that svc has the UID that the
+// server has for its name.
+func (w publication) planFromServer(ctx context.Context, svc *corev1.Service, isCurrent bool) (plan.Plan, error) {
+	live, err := w.read(ctx, w.client.ListSlicesUncached, svc)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	live.ServiceIsCurrent = isCurrent
 	// A slice that has lost its label is not in the list, and yet holds its name.
 	// Plan again until every name that is to be created is free.
 	asked := sets.New[types.NamespacedName]()
 	for {
-		p, err := endpoints.Compute(svc, backends, live, opts)
+		p, err := endpoints.Compute(svc, w.backends, live, w.opts)
 		if err != nil {
-			return endpoints.Plan{}, err
+			return plan.Plan{}, err
 		}
-		holders, err := nameHolders(ctx, client, p, asked)
+		holders, err := nameHolders(ctx, w.client, p, asked)
 		if err != nil {
-			return endpoints.Plan{}, err
+			return plan.Plan{}, err
 		}
 		if len(holders) == 0 {
 			return p, nil
@@ -60,25 +126,18 @@ func PlanEndpoints(
 	}
 }
 
-func readSlices(
-	ctx context.Context, client EndpointsClient, svc *corev1.Service, backends []endpoints.Backend, opts endpoints.Options,
-) (endpoints.Live, error) {
-	selector, err := endpoints.SelectorFor(svc, backends, opts)
-	if err != nil {
-		return endpoints.Live{}, err
-	}
-	if client == nil {
-		return endpoints.Live{}, missing("EndpointsClient")
-	}
-	listed, err := client.ListSlices(ctx, svc.Namespace, selector)
+type sliceLister func(context.Context, string, labels.Selector) ([]*discoveryv1.EndpointSlice, error)
+
+func (w publication) read(ctx context.Context, list sliceLister, svc *corev1.Service) (endpoints.Live, error) {
+	listed, err := list(ctx, svc.Namespace, shape.SliceSelector(svc.Name))
 	if err != nil {
 		return endpoints.Live{}, fmt.Errorf("list the EndpointSlices of Service %s: %w", shape.Key(svc), err)
 	}
 	live := endpoints.Live{Slices: listed}
-	if !opts.RetireLeftovers {
+	if !w.opts.RetireLeftovers {
 		return live, nil
 	}
-	legacy, err := client.GetEndpoints(ctx, shape.Key(svc))
+	legacy, err := w.client.GetEndpoints(ctx, shape.Key(svc))
 	switch {
 	case err == nil:
 		live.Endpoints = legacy
@@ -91,7 +150,7 @@ func readSlices(
 // nameHolders returns the slices that have a name which the plan would create. It
 // adds each name to asked, and never asks twice.
 func nameHolders(
-	ctx context.Context, client EndpointsClient, p endpoints.Plan, asked sets.Set[types.NamespacedName],
+	ctx context.Context, client EndpointsClient, p plan.Plan, asked sets.Set[types.NamespacedName],
 ) ([]*discoveryv1.EndpointSlice, error) {
 	var holders []*discoveryv1.EndpointSlice
 	for _, step := range p.Steps {
@@ -108,97 +167,4 @@ func nameHolders(
 		}
 	}
 	return holders, nil
-}
-
-// RunEndpoints sends the writes of a plan, in order, and reads nothing.
-//
-// After a failure it skips the steps that are marked Cleanup, and goes on with the
-// rest. A write that finds the slice changed, gone or already there shows that the
-// plan was made from a stale cache. That is no error: the outcome is [Hidden], all later
-// writes are skipped, and the result has a short RequeueAfter.
-//
-// The result is complete even with an error, which joins the failures.
-func RunEndpoints(ctx context.Context, client EndpointsClient, p endpoints.Plan) (EndpointsResult, error) {
-	if client == nil {
-		return EndpointsResult{}, missing("EndpointsClient")
-	}
-	r := sliceRunner{client: client, versions: map[types.NamespacedName]string{}}
-	result := EndpointsResult{SkippedBackends: p.SkippedBackends, Warnings: p.Warnings}
-	var errs []error
-	for _, step := range p.Steps {
-		outcome := r.run(ctx, step)
-		result.Outcomes = append(result.Outcomes, outcome)
-		switch outcome.State {
-		case Failed:
-			r.incomplete = true
-			name := text.Printable(step.Key.String())
-			errs = append(errs, fmt.Errorf("%s %s %s: %w", step.Action, step.Kind, name, outcome.Err))
-		case NotKept, NamespaceTerminating:
-			r.incomplete = true
-		case Hidden:
-			r.stale = true
-			result.RequeueAfter = policy.NextPass
-		}
-	}
-	return result, policy.JoinErrors(errs)
-}
-
-// sliceRunner is one run of an endpoints plan.
-type sliceRunner struct {
-	client EndpointsClient
-	// versions has the resourceVersion of each slice that has been written. A slice is
-	// written twice if it is confirmed first, and a webhook may edit it even then.
-	versions map[types.NamespacedName]string
-	// incomplete is true once an address may not have reached its slice.
-	incomplete bool
-	stale      bool
-}
-
-func (r *sliceRunner) run(ctx context.Context, step endpoints.Step) EndpointsOutcome {
-	switch {
-	case step.Action == plan.None:
-		return EndpointsOutcome{Step: step, State: Unchanged}
-	case r.stale, step.Cleanup && r.incomplete:
-		return EndpointsOutcome{Step: step, State: Skipped}
-	}
-	stored, err := r.write(ctx, step)
-	isGone := apierrors.IsNotFound(err)
-	switch {
-	case err == nil, isGone && step.Action == plan.Delete:
-	case inTerminatingNamespace(err):
-		return EndpointsOutcome{Step: step, State: NamespaceTerminating}
-	case apierrors.IsAlreadyExists(err), apierrors.IsConflict(err), isGone && step.Action == plan.Update:
-		return EndpointsOutcome{Step: step, State: Hidden, Err: err}
-	default:
-		return EndpointsOutcome{Step: step, State: Failed, Err: err}
-	}
-	if stored != nil {
-		r.versions[step.Key] = stored.ResourceVersion
-	}
-	if notKept := step.NotKept(stored); len(notKept) > 0 {
-		return EndpointsOutcome{Step: step, State: NotKept, NotKept: notKept}
-	}
-	return EndpointsOutcome{Step: step, State: Applied}
-}
-
-// write hands the client copies, since clients decode into their arguments.
-func (r *sliceRunner) write(ctx context.Context, step endpoints.Step) (*discoveryv1.EndpointSlice, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	body := step.Slice.DeepCopy()
-	switch {
-	case step.Action == plan.Create && body != nil:
-		return r.client.CreateSlice(ctx, body)
-	case step.Action == plan.Update && body != nil:
-		if version, written := r.versions[step.Key]; written {
-			body.ResourceVersion = version
-		}
-		return r.client.UpdateSlice(ctx, body)
-	case step.Action == plan.Delete && step.Kind == endpoints.KindEndpointSlice:
-		return nil, r.client.DeleteSlice(ctx, step.Key, *step.Preconditions.DeepCopy())
-	case step.Action == plan.Delete && step.Kind == endpoints.KindEndpoints:
-		return nil, r.client.DeleteEndpoints(ctx, step.Key, *step.Preconditions.DeepCopy())
-	}
-	return nil, errors.New("the step has an unknown action or kind, or lacks its Slice")
 }

@@ -101,7 +101,7 @@ func ExamplePlanEndpoints() {
 		log.Fatal(err)
 	}
 	fmt.Println("planned:", p.Writes(), "stored:", len(server.Slices()))
-	if _, err := apply.RunEndpoints(ctx, server, p); err != nil {
+	if _, err := apply.Run(ctx, server, p); err != nil {
 		log.Fatal(err)
 	}
 	fmt.Println("stored:", len(server.Slices()))
@@ -120,7 +120,7 @@ func TestRunEndpointsAfterAWriteGoesWrong(t *testing.T) {
 		name    string
 		write   int
 		err     error
-		want    []apply.State
+		want    []apply.OutcomeState
 		fails   bool
 		requeue time.Duration
 	}{
@@ -128,41 +128,41 @@ func TestRunEndpointsAfterAWriteGoesWrong(t *testing.T) {
 			name:  "a failure holds back only the cleanup",
 			write: 1,
 			err:   errors.New("timeout"),
-			want:  []apply.State{apply.Failed, apply.Applied, apply.Skipped},
+			want:  []apply.OutcomeState{apply.Failed, apply.Applied, apply.Skipped},
 			fails: true,
 		},
 		{
 			name:    "a name that is taken ends the pass",
 			write:   1,
 			err:     apierrors.NewAlreadyExists(resource, ""),
-			want:    []apply.State{apply.Hidden, apply.Skipped, apply.Skipped},
+			want:    []apply.OutcomeState{apply.Hidden, apply.Skipped, apply.Skipped},
 			requeue: time.Second,
 		},
 		{
 			name:    "a conflict ends the pass",
 			write:   2,
 			err:     apierrors.NewConflict(resource, "", errors.New("modified")),
-			want:    []apply.State{apply.Applied, apply.Hidden, apply.Skipped},
+			want:    []apply.OutcomeState{apply.Applied, apply.Hidden, apply.Skipped},
 			requeue: time.Second,
 		},
 		{
 			name:    "an update of what is gone ends the pass",
 			write:   2,
 			err:     gone,
-			want:    []apply.State{apply.Applied, apply.Hidden, apply.Skipped},
+			want:    []apply.OutcomeState{apply.Applied, apply.Hidden, apply.Skipped},
 			requeue: time.Second,
 		},
 		{
 			name:  "a delete of what is gone is a success",
 			write: 3,
 			err:   gone,
-			want:  []apply.State{apply.Applied, apply.Applied, apply.Applied},
+			want:  []apply.OutcomeState{apply.Applied, apply.Applied, apply.Applied},
 		},
 		{
 			name:  "a terminating namespace is no failure",
 			write: 1,
 			err:   terminating,
-			want:  []apply.State{apply.NamespaceTerminating, apply.Applied, apply.Skipped},
+			want:  []apply.OutcomeState{apply.NamespaceTerminating, apply.Applied, apply.Skipped},
 		},
 	}
 	for _, tt := range tests {
@@ -175,7 +175,7 @@ func TestRunEndpointsAfterAWriteGoesWrong(t *testing.T) {
 			backends := append(slicetest.Range(0, 99), slicetest.At("2001:db8::1")...)
 			result, err := apply.ReconcileEndpoints(t.Context(), server, svc, backends, opts)
 
-			var states []apply.State
+			var states []apply.OutcomeState
 			for _, outcome := range result.Outcomes {
 				states = append(states, outcome.State)
 			}

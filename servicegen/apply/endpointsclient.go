@@ -11,12 +11,21 @@ import (
 )
 
 // EndpointsClient reads and writes EndpointSlices. Its methods return the server's
-// errors, wrapped or not. What it reads is never edited, so it can come straight
-// from a cache. What it is given to write, it may edit.
+// errors, wrapped or not. What it reads is never edited. What it is given to write, it may edit.
 type EndpointsClient interface {
-	// GetSlice is called only for a name that is about to be created.
-	GetSlice(ctx context.Context, key types.NamespacedName) (*discoveryv1.EndpointSlice, error)
+	// ListSlices may read from a cache. That decides only that nothing is to be done.
 	ListSlices(ctx context.Context, namespace string, selector labels.Selector) ([]*discoveryv1.EndpointSlice, error)
+	// ListSlicesUncached asks the server. Every write is planned from its answer.
+	ListSlicesUncached(
+		ctx context.Context,
+		namespace string,
+		selector labels.Selector,
+	) ([]*discoveryv1.EndpointSlice, error)
+	// GetSlice asks the server for a name that is about to be created.
+	GetSlice(ctx context.Context, key types.NamespacedName) (*discoveryv1.EndpointSlice, error)
+	// Uncached is as in [Client]. Without it [ReconcileEndpoints] cannot tell whether its Service
+	// is the current one, and so never changes which Service a slice belongs to.
+	Uncached() Reader
 	// CreateSlice and UpdateSlice return the slice as stored. An update must be sent
 	// with its resourceVersion, even if it changes nothing.
 	CreateSlice(ctx context.Context, slice *discoveryv1.EndpointSlice) (*discoveryv1.EndpointSlice, error)
@@ -70,7 +79,17 @@ func (c clientGoSlices[C]) GetSlice(ctx context.Context, key types.NamespacedNam
 	return c(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
 }
 
+func (clientGoSlices[C]) Uncached() Reader { return nil }
+
 func (c clientGoSlices[C]) ListSlices(
+	ctx context.Context,
+	namespace string,
+	selector labels.Selector,
+) ([]*discoveryv1.EndpointSlice, error) {
+	return c.ListSlicesUncached(ctx, namespace, selector)
+}
+
+func (c clientGoSlices[C]) ListSlicesUncached(
 	ctx context.Context,
 	namespace string,
 	selector labels.Selector,
@@ -90,14 +109,14 @@ func (c clientGoSlices[C]) CreateSlice(
 	ctx context.Context,
 	slice *discoveryv1.EndpointSlice,
 ) (*discoveryv1.EndpointSlice, error) {
-	return c(slice.Namespace).Create(ctx, slice, metav1.CreateOptions{})
+	return c(slice.Namespace).Create(ctx, slice, metav1.CreateOptions{FieldManager: fieldManagerIn(ctx)})
 }
 
 func (c clientGoSlices[C]) UpdateSlice(
 	ctx context.Context,
 	slice *discoveryv1.EndpointSlice,
 ) (*discoveryv1.EndpointSlice, error) {
-	return c(slice.Namespace).Update(ctx, slice, metav1.UpdateOptions{})
+	return c(slice.Namespace).Update(ctx, slice, metav1.UpdateOptions{FieldManager: fieldManagerIn(ctx)})
 }
 
 func (c clientGoSlices[C]) DeleteSlice(

@@ -3,7 +3,6 @@ package apply
 import (
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -87,11 +86,14 @@ func (e *PendingError) Error() string { return e.Reason }
 // errNameTaken marks a recreate that found a Service under its name, and cannot tell whose.
 var errNameTaken = errors.New("a Service of that name exists again, and the next pass will see whose it is")
 
+var errTakenByAnother = errors.New("someone else has taken its name")
+
 func nameTaken(err error) error { return fmt.Errorf("%w: %w", errNameTaken, err) }
 
 // stepError is one step's share of the error of [Run].
 type stepError struct {
 	action plan.Action
+	kind   plan.Kind
 	key    types.NamespacedName
 	// refused is true if the plan refused the step, and false if a request failed.
 	refused bool
@@ -99,7 +101,8 @@ type stepError struct {
 }
 
 func (e *stepError) Error() string {
-	return fmt.Sprintf("%s %s: %v", e.action, text.Printable(e.key.String()), e.err)
+	subject := strings.TrimSpace(string(e.kind) + " " + text.Printable(e.key.String()))
+	return fmt.Sprintf("%s %s: %v", e.action, subject, e.err)
 }
 
 func (e *stepError) Unwrap() error { return e.err }
@@ -146,15 +149,22 @@ func isClientError(err error) bool {
 	return code >= http.StatusBadRequest && code < http.StatusInternalServerError
 }
 
-// isPassing reports whether err says nothing against the request itself, so that the same
-// one may well succeed later. A plain 500 does not count: that is how the server refuses
-// a health check port, and how some webhooks refuse.
-func isPassing(err error) bool {
+// isRefusal reports whether err is the server's verdict on the request itself, which it would
+// give again. A timeout, throttling, a lost race and a quota say nothing against the request.
+func isRefusal(err error) bool {
+	if !errors.As(err, new(apierrors.APIStatus)) {
+		return false
+	}
+	message := err.Error()
 	_, asksForDelay := apierrors.SuggestsClientDelay(err)
-	return asksForDelay ||
-		apierrors.IsTimeout(err) ||
-		apierrors.IsTooManyRequests(err) ||
-		apierrors.IsServiceUnavailable(err) ||
-		apierrors.IsUnauthorized(err) ||
-		errors.As(err, new(net.Error))
+	switch {
+	case asksForDelay, exceedsQuota(err), strings.Contains(message, "status unknown for quota"):
+		return false
+	case strings.Contains(message, "denied the request"): // A webhook chooses its own code.
+		return true
+	case apierrors.IsInternalError(err): // The server refuses a health check port with a 500.
+		return strings.Contains(message, "failed to allocate") && !strings.Contains(message, "is full")
+	}
+	return apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) ||
+		apierrors.IsNotFound(err) || apierrors.IsRequestEntityTooLargeError(err)
 }

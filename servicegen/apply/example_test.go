@@ -42,31 +42,28 @@ func ExampleReconcile() {
 			log.Fatal(err)
 		}
 		for _, event := range result.Events() {
-			fmt.Println(event)
+			fmt.Println(event.Type, event.Reason+":", event.Message)
 		}
 	}
 	// Output:
-	// {Normal ServiceCreate Created Service shop/web}
-	// {Normal ServiceCreate Created Service shop/store}
-	// {Normal ServiceDelete Deleted Service shop/web: no longer desired}
+	// Normal ServiceCreate: Created Service shop/web
+	// Normal ServiceCreate: Created Service shop/store
+	// Normal ServiceDelete: Deleted Service shop/web: no longer desired
 }
 
-// The two halves of Reconcile, with a filter between them.
-func ExampleRun() {
+// A member that is held while it exists is created, and never changed.
+func ExampleMember() {
 	ctx := context.Background()
 	client := servicetest.NewServer(servicetest.Options{})
-	if err := client.Seed(service("web", 80)); err != nil {
-		log.Fatal(err)
+	exists := func(live *corev1.Service) bool { return live != nil }
+	for _, port := range []int32{80, 81} {
+		web := apply.Member{Service: service("web", port), Hold: exists}
+		result, err := apply.Reconcile(ctx, client, nil, plan.Options{Owner: shop()}, web)
+		fmt.Println(result.Outcomes[0].State, client.Writes(), err)
 	}
-	desired := []*corev1.Service{service("web", 81), service("admin", 90)}
-
-	p, err := apply.Plan(ctx, client, desired, plan.Options{})
-	if err != nil {
-		log.Fatal(err)
-	}
-	result, err := apply.Run(ctx, client, p.CreateOnly())
-	fmt.Println(client.Writes(), result.Outcomes[1].Stored.Spec.ClusterIP, err)
-	// Output: [create shop/admin] 10.96.1.2 <nil>
+	// Output:
+	// applied [create shop/web] <nil>
+	// held [create shop/web] <nil>
 }
 
 func ExampleRunEach() {
@@ -138,6 +135,7 @@ type typedClient struct{ apply.TypedClient }
 func (typedClient) Get(context.Context, string, metav1.GetOptions) (*corev1.Service, error) {
 	live := service("web", 81)
 	live.ResourceVersion = "7"
+	live.Annotations = map[string]string{"svckit/managed": "v1"} // An earlier pass made it.
 	live.Spec.Type = corev1.ServiceTypeClusterIP
 	return live, nil
 }
@@ -235,7 +233,7 @@ func ExampleResult_Condition() {
 func ExampleUndoneError() {
 	ctx := context.Background()
 	client := servicetest.NewServer(servicetest.Options{})
-	if err := client.Seed(service("web", 80), service("admin", 90)); err != nil {
+	if err := seed(client, service("web", 80), service("admin", 90)); err != nil {
 		log.Fatal(err)
 	}
 	web := service("web", 80)
@@ -258,7 +256,7 @@ func ExampleUndoneError() {
 func ExampleCheckRecreates() {
 	ctx := context.Background()
 	client := servicetest.NewServer(servicetest.Options{})
-	if err := client.Seed(service("web", 80)); err != nil {
+	if err := seed(client, service("web", 80)); err != nil {
 		log.Fatal(err)
 	}
 	web := service("web", 80)
@@ -267,9 +265,10 @@ func ExampleCheckRecreates() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	client.Reset()
 	err = apply.CheckRecreates(ctx, client, p)
 	fmt.Println(apierrors.IsInvalid(err), client.Requests())
-	// Output: true [get shop/web dry-run-create shop/web]
+	// Output: true [dry-run-create shop/web]
 }
 
 func ExampleWithFieldManager() {
@@ -280,4 +279,10 @@ func ExampleWithFieldManager() {
 		log.Fatal(err)
 	}
 	// Output: POST as shop-operator
+}
+
+// seed creates Services as an earlier pass would have.
+func seed(client apply.Client, services ...*corev1.Service) error {
+	_, err := apply.Reconcile(context.Background(), client, services, plan.Options{})
+	return err
 }

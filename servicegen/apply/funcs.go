@@ -11,8 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// Funcs makes a [Client] from plain functions. It is also a [StatusApplier], [DryRunner],
-// [OwnerConfirmer] and [UncachedReader]. Leave out the functions that you do not need:
+// Funcs makes a [Client] from plain functions. Leave out the functions that you do not need:
 // calling one of them gives [errors.ErrUnsupported].
 type Funcs struct {
 	GetFunc          func(ctx context.Context, key types.NamespacedName) (*corev1.Service, error)
@@ -22,9 +21,12 @@ type Funcs struct {
 	UpdateStatusFunc func(ctx context.Context, live, merged *corev1.Service) (*corev1.Service, error)
 	DeleteFunc       func(ctx context.Context, key types.NamespacedName, preconditions metav1.Preconditions) error
 	DryRunCreateFunc func(ctx context.Context, svc *corev1.Service) error
+	DryRunUpdateFunc func(ctx context.Context, live, merged *corev1.Service) error
 	ConfirmOwnerFunc func(ctx context.Context, namespace string, ref metav1.OwnerReference) (bool, error)
 	// UncachedReader asks the server, where GetFunc and ListFunc may ask a cache.
 	UncachedReader Reader
+	// Endpoints reads and writes slices. With client-go, set it to the result of [ClientGoEndpoints].
+	Endpoints EndpointsClient
 }
 
 // Get calls GetFunc.
@@ -83,6 +85,14 @@ func (f Funcs) DryRunCreate(ctx context.Context, svc *corev1.Service) error {
 	return f.DryRunCreateFunc(ctx, svc)
 }
 
+// DryRunUpdate calls DryRunUpdateFunc.
+func (f Funcs) DryRunUpdate(ctx context.Context, live, merged *corev1.Service) error {
+	if f.DryRunUpdateFunc == nil {
+		return missing("DryRunUpdateFunc")
+	}
+	return f.DryRunUpdateFunc(ctx, live, merged)
+}
+
 // ConfirmOwner calls ConfirmOwnerFunc.
 func (f Funcs) ConfirmOwner(ctx context.Context, namespace string, ref metav1.OwnerReference) (bool, error) {
 	if f.ConfirmOwnerFunc == nil {
@@ -93,6 +103,9 @@ func (f Funcs) ConfirmOwner(ctx context.Context, namespace string, ref metav1.Ow
 
 // Uncached returns UncachedReader.
 func (f Funcs) Uncached() Reader { return f.UncachedReader }
+
+// EndpointsClient returns Endpoints.
+func (f Funcs) EndpointsClient() EndpointsClient { return f.Endpoints }
 
 func missing(what string) error {
 	return fmt.Errorf("%w: no %s was given", errors.ErrUnsupported, what)

@@ -45,12 +45,12 @@ func serverWith(t *testing.T, opts servicetest.Options, services ...string) *ser
 	return server
 }
 
-// readingFrom returns a client with none of the optional abilities.
-func readingFrom(reader apply.Reader, applier apply.Applier) apply.Client {
-	return struct {
-		apply.Reader
-		apply.Applier
-	}{reader, applier}
+// readingFrom returns a client that reads from a cache, and can ask the server.
+func readingFrom(cache apply.Reader, server *servicetest.Server) apply.Funcs {
+	client := funcsOf(server)
+	client.GetFunc = cache.Get
+	client.ListFunc = cache.List
+	return client
 }
 
 // funcsOf returns the server as Funcs, for a test to replace some of them.
@@ -62,12 +62,14 @@ func funcsOf(server *servicetest.Server) apply.Funcs {
 		UpdateFunc:       server.Update,
 		DeleteFunc:       server.Delete,
 		DryRunCreateFunc: server.DryRunCreate,
+		DryRunUpdateFunc: server.DryRunUpdate,
 		UncachedReader:   server,
+		Endpoints:        server,
 	}
 }
 
-func statesOf(result apply.Result) []apply.State {
-	var states []apply.State
+func statesOf(result apply.Result) []apply.OutcomeState {
+	var states []apply.OutcomeState
 	for _, outcome := range result.Outcomes {
 		states = append(states, outcome.State)
 	}

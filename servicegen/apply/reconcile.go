@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -14,13 +13,17 @@ import (
 	"github.com/svckit/svckit/servicegen/plan"
 )
 
-// Reconcile makes the cluster's Services what desired says: it is [Gather],
-// [plan.Compute] and [Run]. With pruning on, an empty set deletes all of the
-// owner's Services, so never call it after an error in building desired.
+// Reconcile makes the cluster's Services what desired says, and those of the members what they
+// say. It is [Plan] and [Run].
+//
+// With pruning on, what the set lacks is deleted. So pass a Service that you could not build as a
+// [Member] with its error, and do not call Reconcile if you do not even know its name.
 //
 // [Result.Retry] says what to do next. For a single Service there is [ReconcileOne].
-func Reconcile(ctx context.Context, client Client, desired []*corev1.Service, opts plan.Options) (Result, error) {
-	p, err := Plan(ctx, client, desired, opts)
+func Reconcile(
+	ctx context.Context, client Client, desired []*corev1.Service, opts plan.Options, members ...Member,
+) (Result, error) {
+	p, err := Plan(ctx, client, desired, opts, members...)
 	if err != nil {
 		return Result{}, err
 	}
@@ -46,41 +49,50 @@ func ReconcileOne(
 	if err != nil {
 		return nil, result, err
 	}
-	last := result.Outcomes[len(result.Outcomes)-1]
-	if last.Stored == nil {
-		return nil, result, &PendingError{Service: last.Step.Key, Reason: last.String(), RequeueAfter: result.RequeueAfter}
+	key := shape.Key(desired)
+	if stored := result.Service(key); stored != nil {
+		return stored, result, nil
 	}
-	return last.Stored, result, nil
+	last := result.Outcomes[len(result.Outcomes)-1]
+	return nil, result, &PendingError{Service: key, Reason: last.String(), RequeueAfter: result.RequeueAfter}
 }
 
-// Plan is the half of [Reconcile] that only reads. Use it for a dry run, or to
-// filter the plan before [Run].
-func Plan(ctx context.Context, reader Reader, desired []*corev1.Service, opts plan.Options) (plan.Plan, error) {
-	planner, err := plan.NewPlanner(desired, opts)
+// Plan is the half of [Reconcile] that only reads. Use it for a dry run, or to look at the plan
+// before [Run].
+//
+// It is [Gather] and [plan.Compute], with the members' slices added. If that would delete, take
+// over or move a Service, or write a slice, it reads again from the server all that the decision
+// rests on, confirms the owner, and plans again. If the owner turns out to be stale, the plan waits.
+func Plan(
+	ctx context.Context, client Client, desired []*corev1.Service, opts plan.Options, members ...Member,
+) (plan.Plan, error) {
+	ps := pass{client: client, desired: desired, opts: opts}
+	ps.members, ps.backends = splitMembers(members, &opts)
+	var err error
+	ps.planner, err = plan.NewPlanner(desired, opts, ps.members...)
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	live, err := read(ctx, reader, planner.Query())
+	p, err := ps.plan(ctx)
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	return planner.Compute(live)
+	return p, nil
 }
 
 // Teardown deletes all the Services that have the exact claim, even for an owner
 // that is terminating. Remove your finalizer from the owner once it returns no error
 // and no RequeueAfter. A Service with only part of the claim, such as one that was
-// orphaned, stays, and is listed as unchanged.
+// orphaned, stays, and is reported in an Event.
 //
-// A cache may not show a Service that was just created, and Teardown would then say done
-// too soon. So give it a client that reads from the server, or is an [UncachedReader].
+// It reads from the server, since a cache may not show a Service that was just created.
 func Teardown(ctx context.Context, client Client, opts plan.Options) (Result, error) {
 	opts.Prune = true
-	reader := uncached(client)
-	if reader == nil {
-		reader = client
+	server, err := serverOf(asClient(client))
+	if err != nil {
+		return Result{}, err
 	}
-	live, err := Gather(ctx, reader, nil, opts)
+	live, err := Gather(ctx, server, nil, opts)
 	if err != nil {
 		return Result{}, err
 	}
@@ -99,11 +111,11 @@ func Gather(
 	desired []*corev1.Service,
 	opts plan.Options,
 ) ([]*corev1.Service, error) {
-	query, err := plan.QueryFor(desired, opts)
+	planner, err := plan.NewPlanner(desired, opts)
 	if err != nil {
 		return nil, err
 	}
-	return read(ctx, reader, query)
+	return read(ctx, reader, planner.Query())
 }
 
 func read(ctx context.Context, reader Reader, query plan.Query) ([]*corev1.Service, error) {
@@ -131,13 +143,11 @@ func read(ctx context.Context, reader Reader, query plan.Query) ([]*corev1.Servi
 		if seen[key] {
 			continue
 		}
-		svc, err := reader.Get(ctx, key)
-		switch {
-		case err == nil:
-			add(svc)
-		case !apierrors.IsNotFound(err):
-			return nil, fmt.Errorf("get Service %s: %w", key, err)
+		svc, err := getOrNil(ctx, reader, key)
+		if err != nil {
+			return nil, err
 		}
+		add(svc)
 	}
 	return live, nil
 }

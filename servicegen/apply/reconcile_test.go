@@ -1,6 +1,7 @@
 package apply_test
 
 import (
+	"cmp"
 	"errors"
 	"testing"
 	"time"
@@ -66,7 +67,7 @@ func TestTeardownRemovesOnlyOursAndGoesOnAfterAFailure(t *testing.T) {
 
 	result, err := apply.Teardown(t.Context(), server, opts)
 	assert.ErrorIs(t, err, errTimeout)
-	assert.Equal(t, []apply.State{apply.Failed, apply.Applied, apply.Unchanged}, statesOf(result))
+	assert.Equal(t, []apply.OutcomeState{apply.Failed, apply.Applied, apply.Unchanged}, statesOf(result))
 	fixture.Must(apply.Teardown(t.Context(), server, opts))
 	assert.Equal(t, []string{"orphaned", "stranger"}, namesOn(server))
 }
@@ -92,11 +93,11 @@ func TestTeardownReadsPastACache(t *testing.T) {
 
 func TestReconcileOneReturnsTheStoredService(t *testing.T) {
 	server := servicetest.NewServer(servicetest.Options{})
-	for _, want := range []apply.State{apply.Applied, apply.Unchanged} {
+	for _, want := range []apply.OutcomeState{apply.Applied, apply.Unchanged} {
 		svc, result, err := apply.ReconcileOne(t.Context(), server, fixture.Web(""), plan.Options{})
 		require.NoError(t, err)
 		assert.Equal(t, server.Service(fixture.Key("web")), svc)
-		assert.Equal(t, []apply.State{want}, statesOf(result))
+		assert.Equal(t, []apply.OutcomeState{want}, statesOf(result))
 	}
 }
 
@@ -108,6 +109,8 @@ func TestReconcileOneSaysWhyItHasNoService(t *testing.T) {
 		hidden           bool
 		ownerTerminating bool
 		retryAfter       time.Duration
+		// reason is that of the condition, unless that is Waiting.
+		reason string
 	}{
 		{
 			name:       "a finalizer holds up a recreate",
@@ -116,12 +119,13 @@ func TestReconcileOneSaysWhyItHasNoService(t *testing.T) {
 			retryAfter: policy.FinalizerPoll,
 		},
 		{name: "the cache hides the Service", live: []string{"web"}, hidden: true, retryAfter: policy.NextPass},
-		{name: "the owner is being deleted, and has no Service", ownerTerminating: true},
+		{name: "the owner is being deleted, and has no Service", ownerTerminating: true, reason: "Held"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			var client apply.Client = serverWith(t, servicetest.Options{}, c.live...)
+			server := serverWith(t, servicetest.Options{}, c.live...)
+			var client apply.Client = server
 			if c.hidden {
-				client = readingFrom(servicetest.Cache(), client)
+				client = readingFrom(servicetest.Cache(), server)
 			}
 			opts := plan.Options{Owner: fixture.Owner("main"), Recreate: plan.RecreateAlways}
 			opts.Owner.Terminating = c.ownerTerminating
@@ -132,7 +136,7 @@ func TestReconcileOneSaysWhyItHasNoService(t *testing.T) {
 			require.ErrorAs(t, err, &pending)
 			assert.Equal(t, c.retryAfter, pending.RequeueAfter)
 			assert.Equal(t, c.retryAfter, fixture.Must(result.Retry(err)))
-			assert.Equal(t, "Waiting", result.Condition(1, err).Reason)
+			assert.Equal(t, cmp.Or(c.reason, "Waiting"), result.Condition(1, err).Reason)
 		})
 	}
 }

@@ -4,150 +4,134 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/svckit/svckit/internal/keys"
-	"github.com/svckit/svckit/internal/policy"
+	"github.com/svckit/svckit/internal/apiserver"
+	"github.com/svckit/svckit/internal/detail"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/servicegen/plan"
 )
-
-// recreateTimeout bounds each request that follows the delete of a recreate.
-const recreateTimeout = 30 * time.Second
-
-// detach returns the context for such a request. It outlasts a cancel, as at a shutdown,
-// because only this pass knows the addresses and node ports of the deleted Service.
-func detach(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), recreateTimeout)
-}
 
 // recreate replaces a Service whose successor has passed its dry run.
 //
 //  1. Delete the old Service. Stop only if that surely had no effect: after a delete
 //     that did not land, a create is refused and does no harm.
 //  2. Create the new one.
-//  3. If that fails and the name is free, put the old one back.
+//  3. If that is refused and the name is free, put the old one back.
 func (r *runner) recreate(ctx context.Context, step plan.Step) (*corev1.Service, error) {
-	// 1.
+	// 1. The delete.
 	noEffect, deleteErr := r.delete(ctx, step.Live)
 	if noEffect {
 		return nil, deleteErr
 	}
 
-	// 2.
-	created, holder, err := r.createAgain(ctx, step.Live, step.Service)
-	switch {
-	case err == nil:
-		return r.completeCreate(ctx, step, created)
-	case holder != nil && holder.UID == step.Live.UID:
-		return nil, cmp.Or(deleteErr, err)
-	case holder != nil:
-		return nil, &RecreateError{Lost: step.Service, Err: err, UndoErr: errors.New("someone else has taken its name")}
-	case apierrors.IsAlreadyExists(err), isClientError(deleteErr) && meetsAnother(err):
-		return nil, cmp.Or(deleteErr, nameTaken(err))
+	// 2. The create.
+	attempt := r.createAgain(ctx, step.Live, step.Service, createTries)
+	if isClientError(deleteErr) && attempt.ending == refused && meetsAnother(attempt.err) {
+		attempt.ending = nameInDoubt // The old Service may still hold its own pins.
+	}
+	switch attempt.ending {
+	case created:
+		return r.completeCreate(ctx, step, attempt.stored)
+	case oldStillThere:
+		return nil, cmp.Or(deleteErr, attempt.err)
+	case takenByAnother:
+		return nil, &RecreateError{Lost: step.Service, Err: attempt.err, UndoErr: errTakenByAnother}
+	case nameInDoubt:
+		return nil, cmp.Or(deleteErr, nameTaken(attempt.err))
 	}
 
-	// 3.
-	undoErr := r.undo(ctx, step, err)
-	if errors.Is(undoErr, errNameTaken) {
+	// 3. The undo.
+	restored, undoErr := r.restore(ctx, step.Live, step.Notes, attempt.err)
+	switch {
+	case errors.Is(undoErr, errNameTaken):
 		return nil, cmp.Or(deleteErr, undoErr)
+	case restored == nil:
+		return nil, &RecreateError{Lost: step.Service, Err: attempt.err, UndoErr: undoErr}
+	case undoErr != nil:
+		attempt.err = fmt.Errorf("%w; the update that completes the old Service failed too: %w", attempt.err, undoErr)
 	}
-	return nil, undoErr
+	has := sets.New(shape.Allocations(&restored.Spec)...)
+	lost := slices.DeleteFunc(shape.Allocations(&step.Live.Spec), has.Has)
+	return nil, &UndoneError{Restored: restored, Err: attempt.err, lost: lost}
 }
 
-// undo puts the old Service back after a create that failed with createErr, and returns
-// the error that says how that went.
-func (r *runner) undo(ctx context.Context, step plan.Step, createErr error) error {
-	old := step.Undo(createErr)
-	if isPassing(createErr) {
-		old = step.Undo(nil)
-	}
+// restore creates old again, after it was deleted for a write that failed with cause. If the
+// server refuses its node ports or addresses, it is better back without them. The Service is
+// returned if it is back, even with an error.
+func (r *runner) restore(
+	ctx context.Context,
+	old *corev1.Service,
+	notes detail.Notes,
+	cause error,
+) (*corev1.Service, error) {
+	body := bodyToPutBack(old)
+	noteRefusal(body, notes, cause)
+	mayHaveNodePorts := true
 	// Each further round gives up the addresses or the node ports, so there are at most three.
 	for {
-		restored, holder, err := r.createAgain(ctx, step.Live, old)
-		switch {
-		case err == nil:
-			return r.completeUndo(ctx, step, restored, createErr)
-		case holder == nil && apierrors.IsAlreadyExists(err):
-			return nameTaken(err)
-		case holder != nil || !giveUpRefusedAllocations(&old.Spec, err):
-			return &RecreateError{Lost: step.Service, Err: createErr, UndoErr: err}
-		case meetsAnother(createErr):
-			// The new Service may have been refused for that same value, and not for
-			// anything that was desired. So it may be tried again.
-			old.Annotations = step.Undo(nil).Annotations
+		attempt := r.createAgain(ctx, old, body, undoTries)
+		switch attempt.ending {
+		case created:
+			return r.completeUndo(ctx, old, attempt.stored, mayHaveNodePorts)
+		case nameInDoubt:
+			return nil, nameTaken(attempt.err)
+		case oldStillThere, takenByAnother:
+			return nil, attempt.err
+		}
+		if !giveUpRefusedAllocations(&body.Spec, attempt.err) {
+			return nil, attempt.err
+		}
+		mayHaveNodePorts = mayHaveNodePorts && !blames(attempt.err, "nodeport")
+		if meetsAnother(cause) {
+			// The write may have been refused for that same value, and not for anything that
+			// was desired. So it may be tried again.
+			body.Annotations = maps.Clone(old.Annotations)
 		}
 	}
 }
 
-// giveUpRefusedAllocations edits spec to leave to the server the addresses or the node
-// ports that it refused with err. It reports whether that changed anything.
-func giveUpRefusedAllocations(spec *corev1.ServiceSpec, err error) bool {
-	if !apierrors.IsInvalid(err) && !apierrors.IsInternalError(err) {
-		return false
+// bodyToPutBack returns the create that brings a Service back with its addresses and node ports.
+func bodyToPutBack(old *corev1.Service) *corev1.Service {
+	body := old.DeepCopy()
+	apiserver.ClearIdentity(body)
+	apiserver.DropUnshareableNodePorts(body.Spec.Ports, nil)
+	return body
+}
+
+// noteRefusal edits svc so that no later pass destroys it for the same write, unless that failed
+// for a reason that may pass.
+func noteRefusal(svc *corev1.Service, notes detail.Notes, cause error) {
+	if notes != nil && isRefusal(cause) {
+		notes.PutRefusal(svc, cause)
 	}
+}
+
+// giveUpRefusedAllocations edits spec to leave to the server the addresses or the node ports for
+// which it may have refused a create. It reports whether that changed anything.
+func giveUpRefusedAllocations(spec *corev1.ServiceSpec, err error) bool {
 	before := len(shape.Allocations(spec))
-	switch message := strings.ToLower(err.Error()); {
-	case strings.Contains(message, "clusterip") && shape.HasClusterIP(spec):
+	switch {
+	case !isRefusal(err), inTerminatingNamespace(err):
+	case blames(err, "clusterip") && shape.HasClusterIP(spec):
 		shape.SetClusterIPs(spec, nil)
-	case strings.Contains(message, "nodeport"):
+	default:
+		// A policy need not name the field. And a dry run has had to leave these out.
 		shape.ClearNodePorts(spec)
 		spec.HealthCheckNodePort = 0
 	}
 	return len(shape.Allocations(spec)) < before
 }
 
-// createAgain creates body in the place of old. An error does not prove that the create
-// failed: its answer may have been lost, or client-go may have sent it twice. So then it
-// looks, and with an error it also returns whatever other Service it saw under that name.
-func (r *runner) createAgain(
-	ctx context.Context,
-	old, body *corev1.Service,
-) (created, holder *corev1.Service, err error) {
-	createCtx, cancel := detach(ctx)
-	defer cancel()
-	created, err = r.applier.Create(createCtx, body.DeepCopy())
-	if err == nil {
-		return cmp.Or(created, body), nil, nil
-	}
-	found, _ := r.lookUp(ctx, shape.Key(body))
-	if found != nil && found.UID != old.UID && hasMarksOf(found, body) {
-		return found, nil, nil
-	}
-	return nil, found, err
-}
-
-// hasMarksOf reports whether svc has the owners and the bookkeeping of body. Anything else
-// may differ even if svc was made from body, as a webhook may have edited it.
-func hasMarksOf(svc, body *corev1.Service) bool {
-	lacksOurs := func(have, want map[string]string) bool {
-		return slices.ContainsFunc(keys.ChangedKeys(have, want), policy.IsBookkeeping)
-	}
-	lacksOwner := func(ref metav1.OwnerReference) bool { return !hasOwner(svc, ref.UID) }
-	return !lacksOurs(svc.Labels, body.Labels) &&
-		!lacksOurs(svc.Annotations, body.Annotations) &&
-		!slices.ContainsFunc(body.OwnerReferences, lacksOwner)
-}
-
-// lookUp asks the server for a Service, which is nil if there is none. It reports false
-// if it cannot tell. A cache will not do, as it has not seen the write that is in doubt.
-func (r *runner) lookUp(ctx context.Context, key types.NamespacedName) (found *corev1.Service, known bool) {
-	reader := uncached(r.applier)
-	if reader == nil {
-		return nil, false
-	}
-	ctx, cancel := detach(ctx)
-	defer cancel()
-	svc, err := reader.Get(ctx, key)
-	if err != nil {
-		return nil, apierrors.IsNotFound(err)
-	}
-	return svc.DeepCopy(), true
+// blames reports whether the server's own refusal names a field, which is given in lower case.
+func blames(err error, name string) bool {
+	isTheServers := apierrors.IsInvalid(err) || apierrors.IsInternalError(err)
+	return isTheServers && strings.Contains(strings.ToLower(err.Error()), name)
 }

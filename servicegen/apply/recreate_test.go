@@ -8,7 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/utils/ptr"
 
@@ -39,6 +41,23 @@ func refusingAClass(err error) servicetest.Options {
 		}
 		return nil
 	}}
+}
+
+// cannotLookAfterThePlan has each uncached read fail once the old Service's delete is sent.
+func cannotLookAfterThePlan(client *apply.Funcs) {
+	server, remove, wasSent := client.UncachedReader, client.DeleteFunc, false
+	client.DeleteFunc = func(ctx context.Context, key types.NamespacedName, preconditions metav1.Preconditions) error {
+		wasSent = true
+		return remove(ctx, key, preconditions)
+	}
+	client.UncachedReader = apply.Funcs{
+		GetFunc: func(ctx context.Context, key types.NamespacedName) (*corev1.Service, error) {
+			if wasSent {
+				return nil, errTimeout
+			}
+			return server.Get(ctx, key)
+		},
+	}
 }
 
 func TestARecreateThatTheDryRunRefusesTouchesNothing(t *testing.T) {
@@ -125,7 +144,6 @@ func TestARecreateThatGoesAhead(t *testing.T) {
 		change func(*apply.Funcs)
 	}{
 		{name: "the dry run does not trip on the old Service's own ports"},
-		{name: "the client has no dry run", change: func(f *apply.Funcs) { f.DryRunCreateFunc = nil }},
 		{
 			name: "a full quota does not stop RecreateAlways",
 			change: func(f *apply.Funcs) {
@@ -137,7 +155,7 @@ func TestARecreateThatGoesAhead(t *testing.T) {
 		{
 			name:   "the delete landed, a resend was throttled, and the client cannot look",
 			faults: faults{1: servicetest.FailAfter(errThrottled)},
-			change: func(f *apply.Funcs) { f.UncachedReader = nil },
+			change: cannotLookAfterThePlan,
 		},
 		{name: "the create timed out, but landed", faults: faults{2: servicetest.FailAfter(errTimeout)}},
 	} {
@@ -152,7 +170,7 @@ func TestARecreateThatGoesAhead(t *testing.T) {
 
 			result, err := apply.Reconcile(t.Context(), client, fixture.Services(withClass), options())
 			require.NoError(t, err)
-			assert.Equal(t, []apply.State{apply.Applied}, statesOf(result))
+			assert.Equal(t, []apply.OutcomeState{apply.Applied}, statesOf(result))
 			assert.Equal(t, []servicetest.Verb{servicetest.Delete, servicetest.Create}, writeVerbs(server))
 			after := server.Service(webKey)
 			assert.Equal(t, after, result.Service(webKey))
@@ -187,7 +205,7 @@ func TestARecreateWhoseDeleteDidNotLand(t *testing.T) {
 			before := server.Service(webKey)
 			client := funcsOf(server)
 			if c.cannotLook {
-				client.UncachedReader = nil
+				cannotLookAfterThePlan(&client)
 			}
 			server.Inject(1, servicetest.FailBefore(c.err))
 
@@ -204,7 +222,7 @@ func TestACreateThatIsSentTwiceIsNoLoss(t *testing.T) {
 	for _, c := range []struct {
 		name       string
 		cannotLook bool
-		want       apply.State
+		want       apply.OutcomeState
 	}{
 		{name: "a client that can look finds the new Service", want: apply.Applied},
 		{name: "a client that cannot look asks for another pass", cannotLook: true, want: apply.Hidden},
@@ -213,7 +231,7 @@ func TestACreateThatIsSentTwiceIsNoLoss(t *testing.T) {
 			server := serverWith(t, servicetest.Options{}, balancer)
 			client := funcsOf(server)
 			if c.cannotLook {
-				client.UncachedReader = nil
+				cannotLookAfterThePlan(&client)
 			}
 			client.CreateFunc = func(ctx context.Context, svc *corev1.Service) (*corev1.Service, error) {
 				_, _ = server.Create(ctx, svc) // This answer is lost.
@@ -222,7 +240,7 @@ func TestACreateThatIsSentTwiceIsNoLoss(t *testing.T) {
 
 			result, err := apply.Reconcile(t.Context(), client, fixture.Services(withClass), options())
 			require.NoError(t, err)
-			assert.Equal(t, []apply.State{c.want}, statesOf(result))
+			assert.Equal(t, []apply.OutcomeState{c.want}, statesOf(result))
 			assert.Equal(t, c.cannotLook, result.RequeueAfter > 0)
 			assert.NotNil(t, server.Service(webKey).Spec.LoadBalancerClass)
 		})
@@ -313,6 +331,9 @@ func TestWhatFollowsAnUndo(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			server := serverWith(t, servicetest.Options{}, balancer)
 			server.Inject(2, servicetest.FailBefore(c.failure))
+			for try := 2; try <= apply.CreateTries && apierrors.IsTimeout(c.failure); try++ {
+				server.Inject(1+try, servicetest.FailBefore(c.failure))
+			}
 			_, err := apply.Reconcile(t.Context(), server, fixture.Services(withClass), options())
 			require.ErrorAs(t, err, new(*apply.UndoneError))
 			if c.edit != nil {
@@ -362,9 +383,13 @@ func TestARecreateThatCannotBeUndoneSaysWhatWasLost(t *testing.T) {
 		says   string
 	}{
 		{
-			name:   "the old Service is refused too",
-			faults: faults{2: servicetest.FailBefore(errTimeout), 3: servicetest.FailBefore(errForbidden)},
-			says:   "not on Fridays",
+			name: "the old Service is refused too",
+			faults: faults{
+				2: servicetest.FailBefore(errForbidden),
+				3: servicetest.FailBefore(errForbidden),
+				4: servicetest.FailBefore(errForbidden), // This is without its node port.
+			},
+			says: "not on Fridays",
 		},
 		{
 			name:   "someone else takes the name",
@@ -464,5 +489,5 @@ func TestACancelDoesNotCutARecreateInHalf(t *testing.T) {
 	server.Inject(2, servicetest.Cancel(cancel))
 	result, err := apply.Reconcile(ctx, server, fixture.Services("a: clusterIP: None", "b"), options())
 	assert.ErrorIs(t, err, context.Canceled)
-	assert.Equal(t, []apply.State{apply.Applied, apply.Failed}, statesOf(result))
+	assert.Equal(t, []apply.OutcomeState{apply.Applied, apply.Failed}, statesOf(result))
 }

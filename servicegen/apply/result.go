@@ -8,47 +8,50 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/svckit/svckit/internal/text"
 	"github.com/svckit/svckit/servicegen/plan"
 )
 
-// State is how a step ended.
-type State string
+// OutcomeState is how a step ended.
+type OutcomeState string
 
 // The states.
 const (
 	// Unchanged is a none step.
-	Unchanged State = "unchanged"
+	Unchanged OutcomeState = "unchanged"
+	// Held is a member that is not as desired, and is kept as it is by its Hold or because the
+	// owner is being deleted.
+	Held OutcomeState = "held"
 	// Applied is a write that succeeded.
-	Applied State = "applied"
+	Applied OutcomeState = "applied"
 	// NotKept is a write that the server accepted but stored otherwise, so
 	// that every pass may send it again. The cause is a webhook, or a server older
 	// than [plan.MergeOptions].ServerVersion says.
-	NotKept State = "not-kept"
-	// Waiting is a wait step.
-	Waiting State = "waiting"
+	NotKept OutcomeState = "not-kept"
+	// Waiting is a wait step, or a prune whose successor is not ready.
+	Waiting OutcomeState = "waiting"
 	// Hidden is a create that met something the Reader did not show: a Service of
 	// that name, or one that holds a pin. If the cache only lags, the next pass
 	// settles it. If it filters, plan again with an uncached Reader. For an EndpointSlice
 	// it is also an update or delete that found the slice changed.
-	Hidden State = "hidden"
+	Hidden OutcomeState = "hidden"
 	// Refused is a blocked, conflict or invalid step.
-	Refused State = "refused"
+	Refused OutcomeState = "refused"
 	// Skipped is a write that was not sent, because of an earlier failure or at the
 	// choice of [RunEach]'s caller.
-	Skipped State = "skipped"
+	Skipped OutcomeState = "skipped"
 	// Failed is a write that returned an error. It may have landed all the same.
-	Failed State = "failed"
+	Failed OutcomeState = "failed"
 	// NamespaceTerminating is a create or recreate in a namespace that is being
 	// deleted. It is no error, and there is nothing to retry.
-	NamespaceTerminating State = "namespace-terminating"
+	NamespaceTerminating OutcomeState = "namespace-terminating"
 )
 
 // Outcome is what became of one step.
 type Outcome struct {
 	Step  plan.Step
-	State State
+	State OutcomeState
 	// Stored is the Service after an unchanged step or a successful write, unless
 	// there is none.
 	Stored *corev1.Service
@@ -56,6 +59,9 @@ type Outcome struct {
 	NotKept []plan.Change
 	// Err is the cause of a hidden, refused or failed step.
 	Err error
+
+	// existing is the desired Service of this name that is ours and stands after the step.
+	existing *corev1.Service
 }
 
 // String returns the outcome as one line, for people.
@@ -71,73 +77,43 @@ func (o Outcome) String() string {
 	return line
 }
 
-// Event returns the outcome as an Event: what was done, the step's own, or a warning
-// if its write did not go as planned.
-func (o Outcome) Event() plan.Event {
-	event := o.Step.Event()
-	report := func(eventType, suffix string) plan.Event {
-		return plan.Event{Type: eventType, Reason: event.Reason + suffix, Message: text.EventMessage(o.String())}
-	}
-	switch o.State {
-	case Applied:
-		event.Message = text.EventMessage(describeDone(o.Step))
-	case NamespaceTerminating:
-		return report(corev1.EventTypeNormal, "NamespaceTerminating")
-	case NotKept:
-		return report(corev1.EventTypeWarning, "NotKept")
-	case Hidden:
-		return report(corev1.EventTypeWarning, "Hidden")
-	case Skipped:
-		return report(corev1.EventTypeWarning, "Skipped")
-	case Failed:
-		return report(corev1.EventTypeWarning, "Failed")
-	}
-	return event
-}
-
-func describeDone(step plan.Step) string {
-	switch step.Action {
-	case plan.Create:
-		return fmt.Sprintf("Created Service %s", step.Key)
-	case plan.Update, plan.Recreate, plan.Delete:
-		return fmt.Sprintf("%s Service %s: %s", pastTense(step.Action), step.Key, step.Reason)
-	}
-	return step.String()
-}
-
-func pastTense(action plan.Action) string {
-	return map[plan.Action]string{
-		plan.Create: "Created", plan.Update: "Updated", plan.Recreate: "Recreated", plan.Delete: "Deleted",
-	}[action]
-}
-
 // Result is what became of a plan.
 type Result struct {
-	// Outcomes has one entry for each step, in order.
+	// Outcomes has an entry for each step, in order. The step that stands for the slices of a
+	// Service has one for each of those instead, and a Service that is put back has one more.
 	Outcomes []Outcome
+	// SkippedBackends and Warnings are as in [plan.Plan].
+	SkippedBackends field.ErrorList
+	Warnings        []string
 	// RequeueAfter is when to look again though nothing failed, or zero if there
 	// is no need.
 	RequeueAfter time.Duration
 }
 
-// Events returns an Event for each outcome but the unchanged ones, so a quiet pass has none.
-func (r Result) Events() []plan.Event {
-	var events []plan.Event
-	for _, outcome := range r.Outcomes {
-		if outcome.State != Unchanged {
-			events = append(events, outcome.Event())
+// Service returns the stored Service with the given key, with its UID, addresses and node ports,
+// if the pass has left it as desired or as near to that as the server will store it. Otherwise it
+// returns nil, so it never gives a node port that the Service has only on the way to its own.
+func (r Result) Service(key types.NamespacedName) *corev1.Service {
+	var stored *corev1.Service
+	for i := range r.Outcomes {
+		outcome := &r.Outcomes[i]
+		if outcome.Step.Key != key || outcome.Step.Kind != "" {
+			continue
 		}
+		if outcome.Stored == nil || outcome.Step.IsUndesired {
+			return nil
+		}
+		stored = outcome.Stored
 	}
-	return events
+	return stored
 }
 
-// Service returns the stored Service with the given key, with its UID and
-// addresses, or nil if the pass did not leave one in order. [ReconcileOne] returns an
-// error in place of that nil.
-func (r Result) Service(key types.NamespacedName) *corev1.Service {
+// Existing is [Result.Service] for a desired Service that stands and is yours, even if it is held,
+// in error, blocked or halfway through a change. Its values may be about to change.
+func (r Result) Existing(key types.NamespacedName) *corev1.Service {
 	for _, outcome := range slices.Backward(r.Outcomes) {
-		if outcome.Step.Key == key && outcome.State != Waiting {
-			return outcome.Stored
+		if outcome.Step.Key == key && outcome.Step.Kind == "" {
+			return outcome.existing
 		}
 	}
 	return nil

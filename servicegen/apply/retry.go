@@ -2,18 +2,18 @@ package apply
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/svckit/svckit/internal/policy"
+	"github.com/svckit/svckit/internal/rules"
+	"github.com/svckit/svckit/internal/succession"
 	"github.com/svckit/svckit/internal/text"
 	"github.com/svckit/svckit/servicegen/plan"
 )
-
-// retryRefusal is how often to look again at a conflict or a block. It lasts until someone
-// else acts, which the caller's watches may not see.
-const retryRefusal = time.Minute
 
 // Retry says whether and when to make another pass, given the error that came with the
 // Result. At most one of its results is set, so a Reconcile can return both as they are.
@@ -30,7 +30,7 @@ func (r Result) Retry(err error) (after time.Duration, failure error) {
 	after = r.RequeueAfter
 	for _, outcome := range r.Outcomes {
 		if outcome.State == Refused && outcome.Step.Action != plan.Invalid {
-			after = sooner(after, retryRefusal)
+			after = sooner(after, policy.RefusalPoll)
 		}
 	}
 	return after, nil
@@ -56,8 +56,9 @@ func isFailure(err error) bool {
 //
 // Its type is "ServicesReady". It is true, with the reason "Reconciled", if every Service
 // is as desired. Otherwise the reason is the first of these that applies: "Failed",
-// "Invalid", "Conflict", "Blocked", "NotKept" and "Waiting". It does not say whether a
-// load balancer is ready, or whether there are endpoints.
+// "Invalid", which covers a skipped backend, "Conflict", "Blocked", "NotKept", "Waiting", "Held"
+// and "AwaitingAddress", which is for a load balancer. The message also names a prune that waits.
+// The condition does not say whether a selector finds ready pods.
 func (r Result) Condition(generation int64, err error) metav1.Condition {
 	condition := metav1.Condition{Type: "ServicesReady", Status: metav1.ConditionFalse, ObservedGeneration: generation}
 	if isFailure(err) {
@@ -65,21 +66,27 @@ func (r Result) Condition(generation int64, err error) metav1.Condition {
 		if len(r.Outcomes) == 0 && errors.As(err, new(*plan.InvalidError)) {
 			condition.Reason = "Invalid"
 		}
-		condition.Message = text.EventMessage(err.Error())
+		condition.Message = r.withWaitingPrune(err.Error())
 		return condition
 	}
-	for _, reason := range []string{"Failed", "Invalid", "Conflict", "Blocked", "NotKept", "Waiting"} {
+	if len(r.SkippedBackends) > 0 {
+		condition.Reason = "Invalid"
+		condition.Message = r.withWaitingPrune(rules.AsError(r.SkippedBackends).Error())
+		return condition
+	}
+	for _, reason := range []string{"Failed", "Invalid", "Conflict", "Blocked", "NotKept", "Waiting", "Held"} {
 		if i := slices.IndexFunc(r.Outcomes, func(o Outcome) bool { return o.conditionReason() == reason }); i >= 0 {
 			condition.Reason = reason
-			condition.Message = r.Outcomes[i].Event().Message
+			condition.Message = r.withWaitingPrune(r.Outcomes[i].Event().Message)
 			return condition
 		}
 	}
-	if err != nil {
-		// This is a PendingError for an owner that is being deleted.
-		condition.Reason = "Waiting"
-		condition.Message = text.EventMessage(err.Error())
-		return condition
+	for _, outcome := range r.Outcomes {
+		if outcome.existing != nil && succession.LacksAddress(outcome.existing) {
+			condition.Reason = "AwaitingAddress"
+			condition.Message = fmt.Sprintf("The load balancer of Service %s has no address yet", outcome.Step.Key)
+			return condition
+		}
 	}
 	// The message is the same after a write and after none, or each change would cost
 	// two updates of the owner's status.
@@ -89,11 +96,23 @@ func (r Result) Condition(generation int64, err error) metav1.Condition {
 	return condition
 }
 
+// withWaitingPrune returns a condition's message, along with the first prune that waits.
+func (r Result) withWaitingPrune(message string) string {
+	message = text.EventMessage(message)
+	i := slices.IndexFunc(r.Outcomes, func(o Outcome) bool { return o.State == Waiting && o.Step.IsUndesired })
+	if i < 0 || message == r.Outcomes[i].Event().Message {
+		return message
+	}
+	return message + "; " + r.Outcomes[i].Event().Message
+}
+
 // conditionReason returns why the outcome makes a condition false, or "" if it does not.
 func (o Outcome) conditionReason() string {
 	switch {
 	case o.State == Applied, o.State == Unchanged:
 		return ""
+	case o.State == Held:
+		return "Held"
 	case o.State == Failed:
 		return "Failed"
 	case o.State == NotKept:

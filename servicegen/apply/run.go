@@ -3,45 +3,38 @@ package apply
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
 
 	"github.com/svckit/svckit/internal/policy"
-	"github.com/svckit/svckit/internal/shape"
-	"github.com/svckit/svckit/internal/text"
 	"github.com/svckit/svckit/servicegen/plan"
 )
 
-// Run sends the writes of a plan, in order.
+// Run sends the writes of a plan, in order. An Applier that is no [Client] can create, update and
+// prune. Any other step fails for lack of what it needs.
 //
-// A failure stops the later steps for that Service, the steps that need what it
-// was to release, and the prunes; all else goes on. A failed update never turns
-// into a recreate. Deleting what is already gone is a success.
+// A failure stops the later steps for that Service, the steps that need what it was to release,
+// and the prunes that it is the successor of; all else goes on. A failed update never turns into
+// a recreate. Deleting what is already gone is a success.
 //
-// A recreate is first sent as a dry run, if the applier is a [DryRunner]. If its create
-// fails all the same, the old Service is put back, and the error is an *[UndoneError].
-// If that fails too, it is a *[RecreateError]. Once the delete is sent, these requests go
-// out even if ctx is cancelled, for up to 30 seconds each.
+// No Service is deleted or moved for a write that has not passed a dry run. If the write fails
+// all the same, the Service is put back. The error of a recreate is then an *[UndoneError], or a
+// *[RecreateError] if that fails too. Once the delete is sent, these requests go out even if ctx
+// is cancelled, and are tried again for some seconds after an error that may pass.
 //
-// The Result is complete even with an error, which joins the refusals and the
-// failures, and spells out the first twenty. A create that merely finds its name taken is
-// neither: that is the [Hidden] outcome and a short RequeueAfter.
+// The Result is complete even with an error, which joins the refusals and the failures, and
+// spells out the first twenty. A create that merely finds its name taken, or a write that finds a
+// slice changed, is neither: that is the [Hidden] outcome and a short RequeueAfter.
 func Run(ctx context.Context, applier Applier, p plan.Plan) (Result, error) {
 	r := newRunner(applier, p)
 	var errs []error
-	for _, step := range p.Steps {
-		if err := r.take(ctx, step); err != nil {
-			errs = append(errs, err)
-		}
+	for i := range p.Steps {
+		errs = append(errs, r.take(ctx, &p.Steps[i])...)
 	}
 	return r.result, policy.JoinErrors(errs)
 }
@@ -61,17 +54,20 @@ func RunEach(
 	}
 	r := newRunner(applier, p)
 	var err error
-	for i, step := range p.Steps {
+	for _, step := range p.Steps {
+		wasRun := false
 		if err == nil {
-			err = around(step, sync.OnceValue(func() error { return r.take(ctx, step) }))
+			err = around(step, sync.OnceValue(func() error {
+				wasRun = true
+				return policy.JoinErrors(r.take(ctx, &step))
+			}))
 		}
-		wasRun := len(r.result.Outcomes) > i
 		switch {
 		case wasRun:
 		case step.Action.Writes():
-			r.record(Outcome{Step: step, State: Skipped})
+			r.conclude(ctx, Outcome{Step: step, State: Skipped})
 		default:
-			r.record(r.run(ctx, step))
+			r.take(ctx, &step)
 		}
 	}
 	return r.result, err
@@ -79,73 +75,150 @@ func RunEach(
 
 // runner is one run of a plan.
 type runner struct {
-	applier Applier
-	steps   []plan.Step
-	// trials is made on first use.
+	client Client
+	steps  []plan.Step
+	result Result
+
+	// services has what has become of each Service so far.
+	services map[types.NamespacedName]progress
+	// unready has the desired Services whose writes have left them not ready.
+	unready []unreadyService
+	// trials and ways are made on first use.
 	trials *trials
-	// stopped has the Services with a step that was refused, failed or skipped.
-	stopped sets.Set[types.NamespacedName]
-	// written has the server's last answer for each Service.
-	written map[types.NamespacedName]*corev1.Service
-	result  Result
+	ways   map[types.NamespacedName]*way
+	// sliceVersions has the resourceVersion of each slice that has been written. A slice is
+	// written twice if it is confirmed first, and a webhook may edit it even then.
+	sliceVersions map[types.NamespacedName]string
+}
+
+// progress is what has become of one Service.
+type progress struct {
+	// existing is the Service, if it stands and is ours, and wasSeen is true once that is known.
+	existing *corev1.Service
+	wasSeen  bool
+	// written is the server's last answer to a write.
+	written *corev1.Service
+	// isStopped is true after a step that was refused, failed or skipped.
+	isStopped bool
+	// lacksBackends is true once an address may not have reached its slice, and hasStaleSlices
+	// once a slice was not as it was read.
+	lacksBackends, hasStaleSlices bool
 }
 
 func newRunner(applier Applier, p plan.Plan) *runner {
-	if applier == nil {
-		applier = Funcs{}
-	}
 	return &runner{
-		applier: applier,
-		steps:   p.Steps,
-		stopped: sets.New[types.NamespacedName](),
-		written: map[types.NamespacedName]*corev1.Service{},
-		result:  Result{Outcomes: make([]Outcome, 0, len(p.Steps))},
+		client:   asClient(applier),
+		steps:    p.Steps,
+		services: map[types.NamespacedName]progress{},
+		result: Result{
+			Outcomes:        make([]Outcome, 0, len(p.Steps)),
+			SkippedBackends: slices.Clone(p.SkippedBackends),
+			Warnings:        slices.Clone(p.Warnings),
+		},
 	}
 }
 
 // take runs a step, adds it to the result, and returns its share of the error.
-func (r *runner) take(ctx context.Context, step plan.Step) error {
-	outcome := r.run(ctx, step)
-	r.record(outcome)
+func (r *runner) take(ctx context.Context, step *plan.Step) []error {
+	if step.Controller != "" && step.Action.Writes() {
+		ctx = context.WithValue(ctx, controllerKey{}, step.Controller)
+	}
+	if backends, ok := step.Later.(*memberBackends); ok {
+		return r.publish(ctx, step.BackendsOf, backends)
+	}
+	return r.conclude(ctx, r.run(ctx, *step))
+}
+
+// conclude records an outcome, and puts back the Services that made way for it in vain.
+func (r *runner) conclude(ctx context.Context, outcome Outcome) []error {
+	errs := r.record(outcome)
+	for _, putBack := range r.settleWays(ctx, outcome) {
+		errs = append(errs, r.record(putBack)...)
+	}
+	return errs
+}
+
+// record adds an outcome to the result, and returns its share of the error.
+func (r *runner) record(outcome Outcome) []error {
+	step := &outcome.Step
+	r.result.RequeueAfter = sooner(r.result.RequeueAfter, step.Wait)
+	if outcome.State == Hidden {
+		r.result.RequeueAfter = sooner(r.result.RequeueAfter, policy.NextPass)
+	}
+	if step.Kind == "" {
+		outcome.existing = r.recordService(&outcome)
+	} else {
+		r.recordSlice(&outcome)
+	}
+	r.result.Outcomes = append(r.result.Outcomes, outcome)
 	if !outcome.isError() {
 		return nil
 	}
-	return &stepError{action: step.Action, key: step.Key, refused: outcome.State == Refused, err: outcome.Err}
+	return []error{&stepError{
+		action: step.Action, kind: step.Kind, key: step.Key, refused: outcome.State == Refused, err: outcome.Err,
+	}}
 }
 
-func (r *runner) record(outcome Outcome) {
-	r.result.Outcomes = append(r.result.Outcomes, outcome)
-	r.result.RequeueAfter = sooner(r.result.RequeueAfter, outcome.Step.Wait)
+// recordService returns the Service that exists after the outcome, if it is ours.
+func (r *runner) recordService(outcome *Outcome) *corev1.Service {
+	step := &outcome.Step
+	now := r.services[step.Key]
+	if !now.wasSeen {
+		now.existing = step.Live
+		now.wasSeen = true
+	}
 	switch outcome.State {
 	case Applied, NotKept:
-		r.written[outcome.Step.Key] = outcome.Stored
-	case Hidden:
-		r.result.RequeueAfter = sooner(r.result.RequeueAfter, policy.NextPass)
-		r.stopped.Insert(outcome.Step.Key)
-	case Refused, Failed, Skipped, NamespaceTerminating:
-		r.stopped.Insert(outcome.Step.Key)
+		now.written = outcome.Stored
+		now.existing = outcome.Stored
+	case Hidden, Refused, Failed, Skipped, NamespaceTerminating:
+		now.isStopped = true
+		now.existing = outcome.survivor(now.existing)
 	}
+	if step.IsUndesired || !isStanding(now.existing) {
+		now.existing = nil
+	}
+	r.services[step.Key] = now
+	r.noteIfUnready(outcome, now.existing)
+	return now.existing
 }
 
-// sooner returns the shorter of two waits, where zero is no wait at all.
-func sooner(a, b time.Duration) time.Duration {
-	if a <= 0 || b <= 0 {
-		return max(a, b, 0)
+// survivor returns what is left of live after an outcome that is no success.
+func (o *Outcome) survivor(live *corev1.Service) *corev1.Service {
+	var undone *UndoneError
+	switch {
+	case errors.As(o.Err, &undone):
+		return undone.Restored
+	case o.Step.Action == plan.Conflict, o.State == Hidden, o.State == NamespaceTerminating,
+		errors.As(o.Err, new(*RecreateError)):
+		return nil
 	}
-	return min(a, b)
+	return live
 }
 
 func (r *runner) run(ctx context.Context, step plan.Step) Outcome {
 	switch {
+	case step.HasFailed:
+		return Outcome{Step: step, State: Failed, Err: step.Err}
 	case step.Err != nil:
 		return Outcome{Step: step, State: Refused, Err: step.Err}
+	case step.Action == plan.None && step.IsBehind:
+		return Outcome{Step: step, State: Held}
 	case step.Action == plan.None:
 		return Outcome{Step: step, State: Unchanged, Stored: step.Live}
 	case step.Action == plan.Wait:
 		return Outcome{Step: step, State: Waiting}
-	case r.stopped.Has(step.Key), r.stopped.HasAny(step.Needs...), step.Cleanup && r.stopped.Len() > 0:
+	case r.mustSkip(&step):
 		return Outcome{Step: step, State: Skipped}
+	case step.Kind != "":
+		return r.runSlice(ctx, step)
 	}
+	if step.IsUndesired && step.Cleanup {
+		if until := r.delays(step.Live); until != "" {
+			return postponedPrune(step, until)
+		}
+	}
+
 	stored, err := r.write(ctx, step)
 	if err != nil {
 		return outcomeOfError(step, err)
@@ -154,6 +227,24 @@ func (r *runner) run(ctx context.Context, step plan.Step) Outcome {
 		return Outcome{Step: step, State: NotKept, Stored: stored, NotKept: notKept}
 	}
 	return Outcome{Step: step, State: Applied, Stored: stored}
+}
+
+// mustSkip reports whether a write relies on an earlier step that did not go through.
+func (r *runner) mustSkip(step *plan.Step) bool {
+	if step.BackendsOf != (types.NamespacedName{}) {
+		of := r.services[step.BackendsOf]
+		return of.hasStaleSlices || step.Cleanup && of.lacksBackends
+	}
+	isStopped := func(key types.NamespacedName) bool { return r.services[key].isStopped }
+	return isStopped(step.Key) || slices.ContainsFunc(step.Needs, isStopped)
+}
+
+// sooner returns the shorter of two waits, where zero is no wait at all.
+func sooner(a, b time.Duration) time.Duration {
+	if a <= 0 || b <= 0 {
+		return max(a, b, 0)
+	}
+	return min(a, b)
 }
 
 func outcomeOfError(step plan.Step, err error) Outcome {
@@ -167,112 +258,7 @@ func outcomeOfError(step plan.Step, err error) Outcome {
 }
 
 // isError reports whether the outcome has a share in the error of [Run].
-func (o Outcome) isError() bool {
-	onlyNameTaken := o.State == Hidden && apierrors.IsAlreadyExists(o.Err)
-	return o.Err != nil && !onlyNameTaken
-}
-
-// write hands the Applier copies, since clients decode into their arguments.
-func (r *runner) write(ctx context.Context, step plan.Step) (*corev1.Service, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	if err := r.confirmNewOwners(ctx, step); err != nil {
-		return nil, err
-	}
-	if err := r.askFirst(ctx, step); err != nil {
-		return nil, err
-	}
-	hasBody, hasLive := step.Service != nil, step.Live != nil
-	switch {
-	case step.Action == plan.Create && hasBody:
-		created, err := r.applier.Create(ctx, step.Service.DeepCopy())
-		if err != nil {
-			return nil, err
-		}
-		return r.completeCreate(ctx, step, created)
-	case step.Action == plan.Update && hasBody && hasLive:
-		return r.applier.Update(ctx, step.Live.DeepCopy(), step.Service.DeepCopy())
-	case step.Action == plan.Delete && hasLive:
-		_, err := r.delete(ctx, step.Live)
-		return nil, err
-	case step.Action == plan.Recreate && hasBody && hasLive:
-		return r.recreate(ctx, step)
-	case step.Action == plan.Status && hasBody && (hasLive || r.written[step.Key] != nil):
-		return r.writeStatus(ctx, step)
-	}
-	return nil, errors.New("the step has an unknown action, or lacks its Service or Live")
-}
-
-// confirmNewOwners checks each owner that the step adds to a Service that exists. The
-// Service was read before this check and the write is locked to that reading. So if the
-// garbage collector has orphaned it, either the check or the write fails.
-func (r *runner) confirmNewOwners(ctx context.Context, step plan.Step) error {
-	confirmer, ok := r.applier.(OwnerConfirmer)
-	if !ok || step.Live == nil || step.Service == nil {
-		return nil
-	}
-	for _, ref := range step.Service.OwnerReferences {
-		if hasOwner(step.Live, ref.UID) {
-			continue
-		}
-		owner := text.Printable(ref.Kind + " " + ref.Name)
-		confirmed, err := confirmer.ConfirmOwner(ctx, step.Key.Namespace, ref)
-		switch {
-		case errors.Is(err, errors.ErrUnsupported):
-		case err != nil:
-			return fmt.Errorf("confirm the owner %s: %w", owner, err)
-		case !confirmed:
-			return fmt.Errorf("not sent, because the owner %s is gone or being deleted", owner)
-		}
-	}
-	return nil
-}
-
-func hasOwner(svc *corev1.Service, uid types.UID) bool {
-	return slices.ContainsFunc(svc.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == uid })
-}
-
-// delete deletes exactly the Service that was read. With an error, it also reports
-// whether the request is sure to have had no effect.
-func (r *runner) delete(ctx context.Context, live *corev1.Service) (noEffect bool, err error) {
-	var preconditions metav1.Preconditions
-	if live.UID != "" {
-		preconditions.UID = ptr.To(live.UID)
-	}
-	if live.ResourceVersion != "" {
-		preconditions.ResourceVersion = ptr.To(live.ResourceVersion)
-	}
-	err = r.applier.Delete(ctx, shape.Key(live), preconditions)
-	switch {
-	case err == nil, apierrors.IsNotFound(err):
-		return false, nil
-	case errors.Is(err, errors.ErrUnsupported):
-		return true, err
-	case !isClientError(err):
-		return false, err
-	}
-	// client-go resends a request whose answer had a Retry-After. So this refusal may
-	// be the answer to a second try, after a first that landed.
-	found, known := r.lookUp(ctx, shape.Key(live))
-	if known && (found == nil || found.UID == live.UID && found.DeletionTimestamp != nil) {
-		return false, nil
-	}
-	return known, err
-}
-
-// writeStatus builds on an earlier write to the Service, which has made the
-// step's own resourceVersion stale.
-func (r *runner) writeStatus(ctx context.Context, step plan.Step) (*corev1.Service, error) {
-	applier, ok := r.applier.(StatusApplier)
-	if !ok {
-		return nil, missing("StatusApplier")
-	}
-	live, merged := step.Live, step.Service.DeepCopy()
-	if written := r.written[step.Key]; written != nil {
-		live = written
-		merged = written.DeepCopy()
-		merged.Status = *step.Service.Status.DeepCopy()
-	}
-	return applier.UpdateStatus(ctx, live.DeepCopy(), merged)
+func (o *Outcome) isError() bool {
+	isOnlyStale := o.State == Hidden && (o.Step.Kind != "" || apierrors.IsAlreadyExists(o.Err))
+	return o.Err != nil && !isOnlyStale
 }

@@ -28,7 +28,7 @@ func TestAFailedWrite(t *testing.T) {
 		live, desired []string
 		// fault strikes the first write.
 		fault  servicetest.Fault
-		states []apply.State
+		states []apply.OutcomeState
 		writes []servicetest.Request
 		says   string
 	}{
@@ -37,7 +37,7 @@ func TestAFailedWrite(t *testing.T) {
 			live:    []string{"a: type: LoadBalancer"},
 			desired: []string{"a"},
 			fault:   servicetest.FailBefore(errTimeout),
-			states:  []apply.State{apply.Failed},
+			states:  []apply.OutcomeState{apply.Failed},
 			writes:  []servicetest.Request{request(servicetest.Update, "a")},
 			says:    "the webhook is slow",
 		},
@@ -46,7 +46,7 @@ func TestAFailedWrite(t *testing.T) {
 			live:    []string{"a: type: LoadBalancer"},
 			desired: []string{"a"},
 			fault:   servicetest.FailBefore(errForbidden),
-			states:  []apply.State{apply.Failed},
+			states:  []apply.OutcomeState{apply.Failed},
 			writes:  []servicetest.Request{request(servicetest.Update, "a")},
 			says:    "forbidden",
 		},
@@ -55,16 +55,16 @@ func TestAFailedWrite(t *testing.T) {
 			live:    []string{"a: type: LoadBalancer"},
 			desired: []string{"a"},
 			fault:   touch,
-			states:  []apply.State{apply.Failed},
+			states:  []apply.OutcomeState{apply.Failed},
 			writes:  []servicetest.Request{request(servicetest.Update, "a")},
 			says:    "modified",
 		},
 		{
-			name:    "a failure stops the prunes and nothing else",
+			name:    "a failure stops the prune that it may be the successor of, and nothing else",
 			live:    []string{"old"},
 			desired: []string{"a", "b"},
 			fault:   servicetest.FailBefore(errTimeout),
-			states:  []apply.State{apply.Failed, apply.Applied, apply.Skipped},
+			states:  []apply.OutcomeState{apply.Failed, apply.Applied, apply.Waiting},
 			writes:  []servicetest.Request{request(servicetest.Create, "a"), request(servicetest.Create, "b")},
 			says:    "create shop/a",
 		},
@@ -73,7 +73,7 @@ func TestAFailedWrite(t *testing.T) {
 			live:    []string{"old: " + pin},
 			desired: []string{"a: " + pin, "b"},
 			fault:   touch,
-			states:  []apply.State{apply.Failed, apply.Skipped, apply.Applied},
+			states:  []apply.OutcomeState{apply.Failed, apply.Skipped, apply.Applied},
 			writes:  []servicetest.Request{request(servicetest.Delete, "old"), request(servicetest.Create, "b")},
 			says:    "modified",
 		},
@@ -81,7 +81,7 @@ func TestAFailedWrite(t *testing.T) {
 			name:   "a prune spares another Service of the same name",
 			live:   []string{"old"},
 			fault:  servicetest.SwapFirst(fixture.Web("")),
-			states: []apply.State{apply.Failed},
+			states: []apply.OutcomeState{apply.Failed},
 			writes: []servicetest.Request{request(servicetest.Delete, "old")},
 			says:   "UID",
 		},
@@ -125,7 +125,7 @@ func TestADeleteWhoseErrorHidesASuccess(t *testing.T) {
 			server.Inject(1, c.fault)
 			result, err := apply.Reconcile(t.Context(), server, nil, options())
 			assert.NoError(t, err)
-			assert.Equal(t, []apply.State{apply.Applied}, statesOf(result))
+			assert.Equal(t, []apply.OutcomeState{apply.Applied}, statesOf(result))
 			assert.Len(t, server.Writes(), 1)
 		})
 	}
@@ -137,26 +137,26 @@ func TestRunEach(t *testing.T) {
 		name string
 		// atB is called for the second of three creates, which a prune follows.
 		atB    func(run func() error) error
-		states []apply.State
+		states []apply.OutcomeState
 		writes int
 		err    error
 	}{
 		{
 			name:   "a step runs once, however often it is asked to",
 			atB:    func(run func() error) error { return errors.Join(run(), run()) },
-			states: []apply.State{apply.Applied, apply.Applied, apply.Applied, apply.Applied},
+			states: []apply.OutcomeState{apply.Applied, apply.Applied, apply.Applied, apply.Applied},
 			writes: 4,
 		},
 		{
 			name:   "a write that is passed over holds back the prunes",
 			atB:    func(func() error) error { return nil },
-			states: []apply.State{apply.Applied, apply.Skipped, apply.Applied, apply.Skipped},
+			states: []apply.OutcomeState{apply.Applied, apply.Skipped, apply.Applied, apply.Waiting},
 			writes: 2,
 		},
 		{
 			name:   "an error stops the rest",
 			atB:    func(func() error) error { return errStop },
-			states: []apply.State{apply.Applied, apply.Skipped, apply.Skipped, apply.Skipped},
+			states: []apply.OutcomeState{apply.Applied, apply.Skipped, apply.Skipped, apply.Skipped},
 			writes: 1,
 			err:    errStop,
 		},
@@ -187,7 +187,7 @@ func TestRunEachPrunesThoughOnlyTheWritesAreRun(t *testing.T) {
 		return run()
 	})
 	require.NoError(t, err)
-	assert.Equal(t, []apply.State{apply.Unchanged, apply.Applied}, statesOf(result))
+	assert.Equal(t, []apply.OutcomeState{apply.Unchanged, apply.Applied}, statesOf(result))
 	assert.Equal(t, []servicetest.Request{request(servicetest.Delete, "old")}, server.Writes())
 }
 
@@ -197,7 +197,7 @@ func TestNothingIsSentAfterACancel(t *testing.T) {
 	server.Inject(2, servicetest.Cancel(cancel))
 	result, err := apply.Reconcile(ctx, server, fixture.Services("a", "b", "c"), options())
 	assert.ErrorIs(t, err, context.Canceled)
-	assert.Equal(t, []apply.State{apply.Applied, apply.Failed, apply.Failed}, statesOf(result))
+	assert.Equal(t, []apply.OutcomeState{apply.Applied, apply.Failed, apply.Failed}, statesOf(result))
 	assert.Len(t, server.Writes(), 2)
 }
 
@@ -231,11 +231,11 @@ func TestAServiceThatTheCacheHides(t *testing.T) {
 			desired := fixture.Services(c.service)
 			result, err := apply.Reconcile(t.Context(), readingFrom(servicetest.Cache(), server), desired, options())
 			assert.Equal(t, c.isError, err != nil)
-			assert.Equal(t, []apply.State{apply.Hidden}, statesOf(result))
+			assert.Equal(t, []apply.OutcomeState{apply.Hidden}, statesOf(result))
 			assert.Positive(t, result.RequeueAfter)
 
 			result = fixture.Must(apply.Reconcile(t.Context(), server, desired, options()))
-			assert.Equal(t, []apply.State{apply.Unchanged}, statesOf(result))
+			assert.Equal(t, []apply.OutcomeState{apply.Unchanged}, statesOf(result))
 			assert.Equal(t, []servicetest.Verb{servicetest.Create}, writeVerbs(server))
 		})
 	}
@@ -307,7 +307,7 @@ func TestATerminatingNamespaceIsNoFailure(t *testing.T) {
 
 	result, err := apply.Reconcile(t.Context(), server, fixture.Services("web"), options())
 	require.NoError(t, err)
-	assert.Equal(t, []apply.State{apply.NamespaceTerminating}, statesOf(result))
+	assert.Equal(t, []apply.OutcomeState{apply.NamespaceTerminating}, statesOf(result))
 	assert.Zero(t, result.RequeueAfter)
 	assert.Equal(t, corev1.EventTypeNormal, result.Outcomes[0].Event().Type)
 }
@@ -320,13 +320,13 @@ func TestAReferenceIsAddedOnlyForAConfirmedOwner(t *testing.T) {
 		// exists and err are the answer about the owner.
 		exists bool
 		err    error
-		state  apply.State
+		state  apply.OutcomeState
 		writes int
 	}{
 		{name: "an owner that exists gets its reference back", edit: orphan, exists: true, state: apply.Applied, writes: 1},
-		{name: "an owner that is gone leaves its orphan alone", edit: orphan, state: apply.Failed},
-		{name: "an owner that cannot be read is not assumed", edit: orphan, err: errTimeout, state: apply.Failed},
-		{name: "a client that cannot ask goes on", edit: orphan, err: errors.ErrUnsupported, state: apply.Applied, writes: 1},
+		{name: "an owner that is gone leaves its orphan alone", edit: orphan, state: apply.Waiting},
+		{name: "an owner that cannot be read is not assumed", edit: orphan, err: errTimeout},
+		{name: "a client that cannot ask leaves the orphan one", edit: orphan, err: errors.ErrUnsupported, state: apply.Unchanged},
 		{
 			name:   "an update that adds no reference does not ask",
 			edit:   func(svc *corev1.Service) { svc.Spec.Selector["app"] = "other" },
@@ -345,7 +345,11 @@ func TestAReferenceIsAddedOnlyForAConfirmedOwner(t *testing.T) {
 				return c.exists, c.err
 			}
 			result, err := apply.Reconcile(t.Context(), client, fixture.Services("web"), options())
-			assert.Equal(t, []apply.State{c.state}, statesOf(result), "%v", err)
+			if c.state == "" {
+				assert.ErrorIs(t, err, c.err)
+			} else {
+				assert.Equal(t, []apply.OutcomeState{c.state}, statesOf(result), "%v", err)
+			}
 			assert.Len(t, server.Writes(), c.writes)
 		})
 	}
@@ -390,5 +394,5 @@ func TestNilIsAnErrorAndNoPanic(t *testing.T) {
 	malformed := plan.Plan{Steps: []plan.Step{{Action: plan.Delete}, {Key: fixture.Key("a")}}}
 	result, err := apply.Run(t.Context(), nil, malformed)
 	assert.Error(t, err)
-	assert.Equal(t, []apply.State{apply.Failed, apply.Failed}, statesOf(result))
+	assert.Equal(t, []apply.OutcomeState{apply.Failed, apply.Failed}, statesOf(result))
 }

@@ -23,15 +23,25 @@ func (s *Services) Client() apply.Funcs {
 		CreateFunc:       s.create,
 		DryRunCreateFunc: s.dryRunCreate,
 		UpdateFunc:       s.update,
+		DryRunUpdateFunc: s.dryRunUpdate,
 		UpdateStatusFunc: s.updateStatus,
 		DeleteFunc:       s.delete,
+		UncachedReader:   reader{from: s.server()},
+		Endpoints:        s.EndpointsClient(),
 	}
 	if s.opts.APIReader != nil {
 		funcs.GetFunc = s.getEvenIfHidden
-		funcs.UncachedReader = reader{from: s.opts.APIReader}
 		funcs.ConfirmOwnerFunc = s.confirmOwner
 	}
 	return funcs
+}
+
+// server returns what is taken for the truth.
+func (s *Services) server() client.Reader {
+	if s.opts.APIReader != nil {
+		return s.opts.APIReader
+	}
+	return s.client
 }
 
 // reader makes an apply.Reader of controller-runtime's.
@@ -70,16 +80,6 @@ func (s *Services) getEvenIfHidden(ctx context.Context, key types.NamespacedName
 	return svc, err
 }
 
-func (s *Services) confirmOwner(ctx context.Context, namespace string, ref metav1.OwnerReference) (bool, error) {
-	owner := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: ref.APIVersion, Kind: ref.Kind}}
-	// The reader leaves out the namespace for a cluster-scoped kind.
-	err := s.opts.APIReader.Get(ctx, types.NamespacedName{Namespace: namespace, Name: ref.Name}, owner)
-	if err != nil {
-		return false, client.IgnoreNotFound(err)
-	}
-	return owner.UID == ref.UID && owner.DeletionTimestamp == nil, nil
-}
-
 func (s *Services) create(ctx context.Context, svc *corev1.Service) (*corev1.Service, error) {
 	return stored(svc, s.client.Create(ctx, svc))
 }
@@ -89,27 +89,28 @@ func (s *Services) dryRunCreate(ctx context.Context, svc *corev1.Service) error 
 }
 
 func (s *Services) update(ctx context.Context, live, merged *corev1.Service) (*corev1.Service, error) {
-	if !s.opts.Patch {
-		return stored(merged, s.client.Update(ctx, merged))
+	if s.opts.Patch {
+		return stored(merged, s.client.Patch(ctx, merged, lockedPatchFrom(live)))
 	}
-	patch, err := apply.MergePatch(live, merged)
-	if err != nil {
-		return nil, err
+	return stored(merged, s.client.Update(ctx, merged))
+}
+
+func (s *Services) dryRunUpdate(ctx context.Context, live, merged *corev1.Service) error {
+	if s.opts.Patch {
+		return s.client.Patch(ctx, merged, lockedPatchFrom(live), client.DryRunAll)
 	}
-	answer := named(client.ObjectKeyFromObject(live))
-	return stored(answer, s.client.Patch(ctx, answer, client.RawPatch(types.MergePatchType, patch)))
+	return s.client.Update(ctx, merged, client.DryRunAll)
 }
 
 func (s *Services) updateStatus(ctx context.Context, live, merged *corev1.Service) (*corev1.Service, error) {
-	if !s.opts.Patch {
-		return stored(merged, s.client.Status().Update(ctx, merged))
+	if s.opts.Patch {
+		return stored(merged, s.client.Status().Patch(ctx, merged, lockedPatchFrom(live)))
 	}
-	patch, err := apply.MergePatch(live, merged)
-	if err != nil {
-		return nil, err
-	}
-	answer := named(client.ObjectKeyFromObject(live))
-	return stored(answer, s.client.Status().Patch(ctx, answer, client.RawPatch(types.MergePatchType, patch)))
+	return stored(merged, s.client.Status().Update(ctx, merged))
+}
+
+func lockedPatchFrom(live *corev1.Service) client.Patch {
+	return client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{})
 }
 
 func (s *Services) delete(ctx context.Context, key types.NamespacedName, preconditions metav1.Preconditions) error {

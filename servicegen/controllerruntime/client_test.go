@@ -35,7 +35,10 @@ func behindEmptyCache(cluster client.WithWatch) client.Client {
 
 func TestAServiceThatTheCacheLacksIsCreatedOnceAndTornDown(t *testing.T) {
 	cluster, server := newCluster()
-	services := controllerruntime.NewForClient(behindEmptyCache(cluster), controllerruntime.Options{APIReader: cluster})
+	services := controllerruntime.NewForClient(
+		behindEmptyCache(cluster),
+		controllerruntime.Options{Name: "web", APIReader: cluster},
+	)
 	for range 2 {
 		result, err := services.Reconcile(t.Context(), deployment(), []*corev1.Service{service("shop", "web")})
 		require.NoError(t, err)
@@ -76,6 +79,15 @@ func TestAnOwnerIsConfirmedBeforeAServiceGainsItsReference(t *testing.T) {
 		adopted  bool
 	}{
 		{name: "it exists", onServer: func(*appsv1.Deployment) {}, adopted: true},
+		{name: "only its status has changed", onServer: func(d *appsv1.Deployment) { d.ResourceVersion = "8" }, adopted: true},
+		{name: "its spec has changed", onServer: func(d *appsv1.Deployment) {
+			d.ResourceVersion = "8"
+			d.Generation = 2
+		}},
+		{name: "an annotation has changed", onServer: func(d *appsv1.Deployment) {
+			d.ResourceVersion = "8"
+			d.Annotations = map[string]string{"example.com/expose": "true"}
+		}},
 		{name: "it is gone", onServer: func(d *appsv1.Deployment) { d.Name = "another" }},
 		{name: "it was made again", onServer: func(d *appsv1.Deployment) { d.UID = "u2" }},
 		{name: "it is terminating", onServer: func(d *appsv1.Deployment) {
@@ -85,6 +97,8 @@ func TestAnOwnerIsConfirmedBeforeAServiceGainsItsReference(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			stored := deployment()
+			stored.ResourceVersion = "7"
+			stored.Generation = 1
 			c.onServer(stored)
 			cluster, server := newCluster(stored, service("shop", "web"))
 			services := controllerruntime.NewForClient(cluster, controllerruntime.Options{
@@ -92,9 +106,14 @@ func TestAnOwnerIsConfirmedBeforeAServiceGainsItsReference(t *testing.T) {
 				Plan:      plan.Options{Ownership: ownership.Policy{Takeover: ownership.Adopt}},
 			})
 
-			_, err := services.Reconcile(t.Context(), deployment(), []*corev1.Service{service("shop", "web")})
+			read := deployment()
+			read.ResourceVersion = "7"
+			read.Generation = 1
 
-			assert.Equal(t, c.adopted, err == nil, "%v", err)
+			result, err := services.Reconcile(t.Context(), read, []*corev1.Service{service("shop", "web")})
+
+			require.NoError(t, err)
+			assert.Equal(t, c.adopted, result.RequeueAfter == 0)
 			assert.Equal(t, c.adopted, len(server.Writes()) == 1)
 			assert.Equal(t, c.adopted, metav1.IsControlledBy(server.Services()[0], deployment()))
 		})

@@ -11,10 +11,10 @@
 //   - A Service that the cache lacks is looked for on the server, since the cache
 //     may lag or filter by label.
 //   - [Services.Teardown] lists on the server, so that it misses no new Service.
-//   - Before an existing Service gains an owner reference, the server is asked
-//     whether that owner still exists. The garbage collector would delete the
-//     Service if it did not.
+//   - Before a delete, a takeover or a write of slices, the server is asked for the Services,
+//     the slices and the owner. If the owner has changed since you read it, the pass waits.
 //   - After a recreate's write whose answer is in doubt, the server is asked what is there.
-//   - [Services.ReconcileEndpoints] gets a slice before it creates one, and under
-//     RetireLeftovers the Endpoints object.
+//
+// Slices are read only for a Service that has backends, so a controller with none needs no
+// right on them, and starts no informer for them.
 package controllerruntime

@@ -1,6 +1,7 @@
 package controllerruntime
 
 import (
+	"cmp"
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,21 +16,17 @@ import (
 
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/endpoints"
-	"github.com/svckit/svckit/servicegen/plan"
 )
 
-// ReconcileEndpoints is [apply.ReconcileEndpoints] for a stored Service, such as one from
-// the Result of [Services.Apply]. It records the Events on the owner, and returns what
-// your own Reconcile should. Bad input is a Warning and a [reconcile.TerminalError].
+// ReconcileEndpoints is [apply.ReconcileEndpoints] for a stored Service that is someone else's.
+// For one of your own, give its [apply.Member] the backends. It records the Events on the owner, and
+// returns what your own Reconcile should. Bad input is a Warning and a [reconcile.TerminalError].
 func (s *Services) ReconcileEndpoints(
 	ctx context.Context, owner client.Object, svc *corev1.Service, backends []endpoints.Backend, opts endpoints.Options,
 ) (reconcile.Result, error) {
+	opts.Manager = cmp.Or(opts.Manager, s.opts.Name)
 	result, err := apply.ReconcileEndpoints(ctx, s.EndpointsClient(), svc, backends, opts)
-	for _, event := range result.Events() {
-		related := &corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: svc.Namespace, Name: svc.Name}
-		s.record(owner, related, plan.Update, event)
-	}
-	return s.Report(owner, apply.Result{RequeueAfter: result.RequeueAfter}, err)
+	return s.Report(owner, result, err)
 }
 
 // EnqueueSliceOwners is [Services.EnqueueOwners] for a watch of EndpointSlices. A slice
@@ -58,17 +55,12 @@ func (s *Services) EnqueueSliceOwners(ownerType client.Object) (handler.EventHan
 // EndpointsClient returns the client that [Services.ReconcileEndpoints] uses. It lists
 // slices from the cache, and always updates them, whatever [Options].Patch says.
 func (s *Services) EndpointsClient() apply.EndpointsClient {
-	slices := sliceClient{client: s.client, server: s.opts.APIReader}
-	if slices.server == nil {
-		slices.server = s.client
-	}
-	return slices
+	return sliceClient{client: s.client, server: s.server()}
 }
 
 type sliceClient struct {
 	client client.Client
-	// server answers the gets. That of a slice precedes a create, and finds what the cache
-	// hides. That of an Endpoints object would otherwise start a watch of them all.
+	// server also answers the get of an Endpoints object, which would otherwise start a watch of them all.
 	server client.Reader
 }
 
@@ -82,8 +74,27 @@ func (c sliceClient) ListSlices(
 	namespace string,
 	selector labels.Selector,
 ) ([]*discoveryv1.EndpointSlice, error) {
+	return listSlices(ctx, c.client, namespace, selector)
+}
+
+func (c sliceClient) ListSlicesUncached(
+	ctx context.Context,
+	namespace string,
+	selector labels.Selector,
+) ([]*discoveryv1.EndpointSlice, error) {
+	return listSlices(ctx, c.server, namespace, selector)
+}
+
+func (c sliceClient) Uncached() apply.Reader { return reader{from: c.server} }
+
+func listSlices(
+	ctx context.Context,
+	from client.Reader,
+	namespace string,
+	selector labels.Selector,
+) ([]*discoveryv1.EndpointSlice, error) {
 	var list discoveryv1.EndpointSliceList
-	if err := c.client.List(ctx, &list, &client.ListOptions{Namespace: namespace, LabelSelector: selector}); err != nil {
+	if err := from.List(ctx, &list, &client.ListOptions{Namespace: namespace, LabelSelector: selector}); err != nil {
 		return nil, err
 	}
 	slices := make([]*discoveryv1.EndpointSlice, len(list.Items))

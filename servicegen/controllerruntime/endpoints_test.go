@@ -120,7 +120,7 @@ func TestReconcileEndpointsDoesNotRetryBadInput(t *testing.T) {
 	recorder := events.NewFakeRecorder(10)
 	services := controllerruntime.NewForClient(c, controllerruntime.Options{Recorder: recorder})
 
-	_, err := services.ReconcileEndpoints(t.Context(), deployment(), nil, nil, endpoints.Options{Manager: "m"})
+	_, err := services.ReconcileEndpoints(t.Context(), deployment(), service("shop", "web"), nil, endpoints.Options{})
 
 	assert.ErrorIs(t, err, reconcile.TerminalError(nil))
 	require.Len(t, recorder.Events, 1)

@@ -75,6 +75,7 @@ func ExampleServices_PlanOptions() {
 func ExampleServices_Teardown() {
 	c, server := newCluster()
 	services := controllerruntime.NewForClient(c, controllerruntime.Options{
+		Name: "web",
 		Plan: plan.Options{Prune: true, PruneNamespaces: []string{"edge"}},
 	})
 	ctx, owner := context.Background(), deployment()
@@ -93,7 +94,10 @@ func ExampleServices_Teardown() {
 
 func ExampleServices_EnqueueOwners() {
 	c, server := newCluster()
-	services := controllerruntime.NewForClient(c, controllerruntime.Options{})
+	services := controllerruntime.NewForClient(
+		c,
+		controllerruntime.Options{Plan: plan.Options{PruneNamespaces: []string{"edge"}}},
+	)
 	ctx := context.Background()
 	if _, err := services.Reconcile(ctx, deployment(), []*corev1.Service{service("edge", "web")}); err != nil {
 		panic(err)

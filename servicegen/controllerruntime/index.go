@@ -3,8 +3,10 @@ package controllerruntime
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -44,4 +46,11 @@ func (index labelIndex) candidatesFor(selector labels.Selector) fields.Selector 
 		}
 	}
 	return nil
+}
+
+// readsServicesFromCache reports false if the client is set to ask the server, which has no
+// indexes. It lists by one that does not exist, to see which of the two refuses.
+func readsServicesFromCache(c client.Reader) bool {
+	err := c.List(context.Background(), &corev1.ServiceList{}, client.MatchingFields{"svckit-probe": "none"})
+	return !errors.As(err, new(apierrors.APIStatus))
 }

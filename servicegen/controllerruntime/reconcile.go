@@ -1,6 +1,7 @@
 package controllerruntime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,26 +28,33 @@ const maxEventNote = 1024
 // owner for each change or refusal, and returns what your own Reconcile should.
 // It is [Services.Apply] followed by [Services.Report].
 //
-// With pruning on, an empty set deletes all of the owner's Services. So after an
-// error in building desired, call [Services.Report] instead.
+// A Service that has backends or settings of its own, or that you could not build, goes among
+// the members. With pruning on, what the set lacks is deleted. So after an error that leaves you
+// without even a Service's name, call [Services.Report] instead.
 func (s *Services) Reconcile(
 	ctx context.Context,
 	owner client.Object,
 	desired []*corev1.Service,
+	members ...apply.Member,
 ) (reconcile.Result, error) {
-	result, err := s.Apply(ctx, owner, desired)
+	result, err := s.Apply(ctx, owner, desired, members...)
 	return s.Report(owner, result, err)
 }
 
 // Apply is [apply.Reconcile] for the owner. Call it when you need the Result, for
 // a condition or a Service's address, and then pass that to [Services.Report].
 // With pruning on, desired must be all of the owner's Services, as for [Services.Reconcile].
-func (s *Services) Apply(ctx context.Context, owner client.Object, desired []*corev1.Service) (apply.Result, error) {
+func (s *Services) Apply(
+	ctx context.Context,
+	owner client.Object,
+	desired []*corev1.Service,
+	members ...apply.Member,
+) (apply.Result, error) {
 	opts, err := s.PlanOptions(owner)
 	if err != nil {
 		return apply.Result{}, err
 	}
-	return apply.Reconcile(ctx, s.Client(), desired, opts)
+	return apply.Reconcile(ctx, s.forOwner(owner).Client(), desired, opts, members...)
 }
 
 // Teardown deletes the owner's Services, as [apply.Teardown] does, and records the
@@ -73,20 +81,14 @@ func (s *Services) Report(owner client.Object, result apply.Result, err error) (
 		case errors.As(err, new(*servicegen.SkipError)):
 			return reconcile.Result{}, nil
 		case errors.As(err, new(*servicegen.InvalidError)), errors.As(err, new(*field.Error)):
-			s.record(owner, nil, plan.Invalid, plan.Event{
-				Type: corev1.EventTypeWarning, Reason: "ServiceInvalid", Message: err.Error(),
+			s.record(owner, plan.Event{
+				Type: corev1.EventTypeWarning, Reason: "ServiceInvalid", Message: err.Error(), Action: plan.Invalid,
 			})
 			return reconcile.Result{}, reconcile.TerminalError(err)
 		}
 	}
-	for _, outcome := range result.Outcomes {
-		if outcome.State == apply.Unchanged {
-			continue
-		}
-		// Naming the Service keeps the recorder from folding two Services' Events into one.
-		key := outcome.Step.Key
-		related := &corev1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: key.Namespace, Name: key.Name}
-		s.record(owner, related, outcome.Step.Action, outcome.Event())
+	for _, event := range result.Events() {
+		s.record(owner, event)
 	}
 	after, failure := result.Retry(err)
 	return reconcile.Result{RequeueAfter: after}, failure
@@ -110,8 +112,8 @@ func (s *Services) Generate(workload client.Object, opts servicegen.Options) ([]
 	return servicegen.Generate(w, opts)
 }
 
-// PlanOptions returns [Options].Plan with the owner filled in, whose kind comes from
-// the Scheme. With [Services.Client], it lets you make any call of package [apply],
+// PlanOptions returns [Options].Plan with the name and the owner filled in, whose kind comes
+// from the Scheme. With [Services.Client], it lets you make any call of package [apply],
 // and vary the options from one owner to the next.
 func (s *Services) PlanOptions(owner client.Object) (plan.Options, error) {
 	opts := s.opts.Plan
@@ -122,7 +124,11 @@ func (s *Services) PlanOptions(owner client.Object) (plan.Options, error) {
 	if err != nil {
 		return plan.Options{}, err
 	}
+	if name := opts.Ownership.Name; name != "" && s.opts.Name != "" && name != s.opts.Name {
+		return plan.Options{}, errors.New("Options.Plan.Ownership.Name must be empty, as Options.Name is the controller's")
+	}
 	opts.Owner = ownership.ForKind(owner, kind)
+	opts.Ownership.Name = cmp.Or(s.opts.Name, opts.Ownership.Name)
 	return opts, nil
 }
 
@@ -137,8 +143,8 @@ func (s *Services) kindOf(owner client.Object) (schema.GroupVersionKind, error) 
 	return kind, nil
 }
 
-// record raises an Event on the owner. The related object may be nil.
-func (s *Services) record(owner client.Object, related runtime.Object, action plan.Action, event plan.Event) {
+// record raises an Event on the owner.
+func (s *Services) record(owner client.Object, event plan.Event) {
 	if s.opts.Recorder == nil || isNil(owner) {
 		return
 	}
@@ -146,7 +152,12 @@ func (s *Services) record(owner client.Object, related runtime.Object, action pl
 	if len(note) > maxEventNote {
 		note = strings.ToValidUTF8(note[:maxEventNote], "")
 	}
-	s.opts.Recorder.Eventf(owner, related, event.Type, event.Reason, string(action), "%s", note)
+	// Naming the object keeps the recorder from folding two Services' Events into one.
+	var related runtime.Object
+	if event.Related.Name != "" {
+		related = &event.Related
+	}
+	s.opts.Recorder.Eventf(owner, related, event.Type, event.Reason, string(event.Action), "%s", note)
 }
 
 func isNil(obj client.Object) bool {

@@ -91,7 +91,7 @@ func TestReconcile(t *testing.T) {
 		{
 			name:         "a conflict holds the prune back, and is looked at again later",
 			desired:      service("shop", "foreign"),
-			events:       []string{"Warning ServiceConflict", "Warning ServiceBlocked"},
+			events:       []string{"Warning ServiceConflict", "Normal ServiceWait"},
 			requeueAfter: time.Minute,
 		},
 		{
@@ -112,6 +112,7 @@ func TestReconcile(t *testing.T) {
 			cluster, server := newCluster(service("shop", "foreign"))
 			recorder := events.NewFakeRecorder(10)
 			services := controllerruntime.NewForClient(cluster, controllerruntime.Options{
+				Name:     "web",
 				Patch:    c.patch,
 				Recorder: recorder,
 				Plan:     plan.Options{Prune: true, Recreate: plan.RecreateAlways},

@@ -20,16 +20,13 @@ import (
 
 // Options adjust [New] and [NewForClient].
 type Options struct {
-	// Name is your controller's, such as "cache-operator". It is the field manager
-	// of each write and the reporter of each Event. [New] requires it.
+	// Name is your controller's, such as "cache-operator". It is in the claim on each Service,
+	// and is the field manager of each write, the reporter of each Event and the default manager
+	// of slices. To change it, list the old one in Plan.Ownership.FormerNames. [New] requires it.
 	Name string
 	// Patch sends JSON merge patches in place of updates, for a controller whose
 	// RBAC has no update.
 	Patch bool
-	// IndexLabels makes [New] index the cached Services by their labels. Without it,
-	// each pass that prunes looks at every Service of the namespace, which tells
-	// when there are thousands. The manager's client must read Services from its cache.
-	IndexLabels bool
 	// Plan holds for every owner. Leave its Owner empty, as each call names one.
 	// [New] fills in Merge.ServerVersion if it is nil.
 	Plan plan.Options
@@ -46,10 +43,13 @@ type Services struct {
 	client client.Client
 	opts   Options
 	index  labelIndex
+	// owner is set only in the copy that serves one pass.
+	owner client.Object
 }
 
 // New returns Services that use the manager's client, cache and Scheme. It asks
-// the API server for its version, so the server has to be reachable.
+// the API server for its version, so the server has to be reachable. If the options prune,
+// it indexes the cached Services by their labels.
 func New(mgr manager.Manager, opts Options) (*Services, error) {
 	if mgr == nil {
 		return nil, errors.New("the manager is nil")
@@ -68,7 +68,7 @@ func New(mgr manager.Manager, opts Options) (*Services, error) {
 		}
 	}
 	var index labelIndex
-	if opts.IndexLabels {
+	if opts.Plan.Prune && readsServicesFromCache(mgr.GetClient()) {
 		index, err = addLabelIndex(mgr.GetFieldIndexer())
 		if err != nil {
 			return nil, fmt.Errorf("index Services by their labels: %w", err)

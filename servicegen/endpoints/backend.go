@@ -8,8 +8,6 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
-
-	"github.com/svckit/svckit/internal/rules"
 )
 
 // MaxBackends is the most backends that one Service can be given. Backends times the
@@ -29,7 +27,7 @@ type Backend struct {
 	// backend with no port is bad, unless the Service is headless and so serves its name.
 	Ports map[string]int32
 	// State says whether the backend takes traffic.
-	State State
+	State BackendState
 	// Hostname gives the backend a DNS name of its own below the Service's.
 	Hostname string
 	// NodeName is the backend's node. A Local traffic policy needs it.
@@ -44,26 +42,26 @@ type Backend struct {
 // backends may already reach everything that the cluster can.
 func AnyAddress(netip.Addr) bool { return true }
 
-// State says whether a [Backend] takes traffic. A Service with
+// BackendState says whether a [Backend] takes traffic. A Service with
 // publishNotReadyAddresses sends traffic to backends in every state.
-type State string
+type BackendState string
 
 // The states.
 const (
 	// Ready takes traffic. It is the zero value, and may also be spelt "Ready".
-	Ready State = ""
+	Ready BackendState = ""
 	// Draining is shutting down, and takes traffic only if no backend is ready.
-	Draining State = "Draining"
+	Draining BackendState = "Draining"
 	// NotReady takes no traffic.
-	NotReady State = "NotReady"
+	NotReady BackendState = "NotReady"
 	// Terminating is shutting down, and takes no traffic.
-	Terminating State = "Terminating"
+	Terminating BackendState = "Terminating"
 )
 
-// states lists every State, the most useful first.
-func states() []State { return []State{Ready, Draining, NotReady, Terminating} }
+// states lists every BackendState, the most useful first.
+func states() []BackendState { return []BackendState{Ready, Draining, NotReady, Terminating} }
 
-func stateOf(serving, terminating bool) State {
+func stateOf(serving, terminating bool) BackendState {
 	switch {
 	case serving && terminating:
 		return Draining
@@ -76,7 +74,7 @@ func stateOf(serving, terminating bool) State {
 }
 
 // conditions sets all three, because proxies disagree on what an absent one means.
-func (s State) conditions(publishNotReady bool) discoveryv1.EndpointConditions {
+func (s BackendState) conditions(publishNotReady bool) discoveryv1.EndpointConditions {
 	return discoveryv1.EndpointConditions{
 		Ready:       ptr.To(s == Ready || publishNotReady),
 		Serving:     ptr.To(s == Ready || s == Draining),
@@ -85,14 +83,14 @@ func (s State) conditions(publishNotReady bool) discoveryv1.EndpointConditions {
 }
 
 // checkSize refuses input past the limits. ports is the sum over all the backends.
-func checkSize(argument string, backends, ports int) error {
+func checkSize(argument string, backends, ports int) field.ErrorList {
 	path := field.NewPath(argument)
 	switch {
 	case backends > MaxBackends:
-		return rules.AsError(field.ErrorList{field.TooMany(path, backends, MaxBackends)})
+		return field.ErrorList{field.TooMany(path, backends, MaxBackends)}
 	case ports > maxBackendPorts:
 		detail := fmt.Sprintf("have %d ports between them, and the limit is %d", ports, maxBackendPorts)
-		return rules.AsError(field.ErrorList{field.Forbidden(path, detail)})
+		return field.ErrorList{field.Forbidden(path, detail)}
 	}
 	return nil
 }

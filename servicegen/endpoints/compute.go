@@ -2,7 +2,6 @@ package endpoints
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 	"slices"
 
@@ -12,43 +11,50 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
+	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
+	"github.com/svckit/svckit/servicegen/plan"
 )
 
 // Live is what the cluster holds for a Service. It is never edited, so it can come
 // straight from a cache.
 type Live struct {
-	// Slices has the slices that [SelectorFor] lists. Those of other Services in the
+	// Slices has the slices that have the Service's name in their label. Those of other Services in the
 	// namespace may be among them, and then their names are avoided.
 	Slices []*discoveryv1.EndpointSlice
 	// Endpoints is the metadata of the Service's Endpoints object, or nil if there is
 	// none. Only [Options].RetireLeftovers needs it.
 	Endpoints *metav1.ObjectMeta
+	// ServiceIsCurrent is true if the server has just shown that the Service has this UID. Only
+	// then is a slice taken from another Service of that name, which may well be the newer one.
+	// The garbage collector would delete the slice if so.
+	ServiceIsCurrent bool
 }
 
 // Compute plans the slices that give a Service its backends. svc must be the Service
 // as stored, since its UID and IP families are needed. With no backends it removes
 // all the manager's slices, so never call it after an error in finding them.
 //
-// A backend that cannot be used is reported in [Plan].SkippedBackends, and the rest are
+// A backend that cannot be used is reported in [plan.Plan].SkippedBackends, and the rest are
 // published. If none can be used, that is an error and the slices stay as they are,
 // unless they hold an address that [Options].Allow refuses. Every error is a
 // *plan.InvalidError.
-func Compute(svc *corev1.Service, backends []Backend, live Live, opts Options) (Plan, error) {
-	if err := validateInput(svc, backends, opts); err != nil {
-		return Plan{}, err
+func Compute(svc *corev1.Service, backends []Backend, live Live, opts Options) (plan.Plan, error) {
+	errs := append(Validate(svc, backends, opts), policy.ValidateStored(svc)...)
+	if len(errs) > 0 {
+		return plan.Plan{}, rules.AsError(errs)
 	}
-	marks, err := newMarks(svc, opts.Manager)
+	marks, err := newMarks(svc, opts.Manager, live.ServiceIsCurrent)
 	if err != nil {
-		return Plan{}, err
+		return plan.Plan{}, err
 	}
 	p := planner{marks: marks, wanted: newWanted(svc, backends, opts.Allow), taken: sets.New[string]()}
 	if err := p.sortOut(live.Slices); err != nil {
-		return Plan{}, err
+		return plan.Plan{}, err
 	}
 	if len(backends) > 0 && len(p.wanted.endpoints) == 0 && !p.publishesRefusedAddress() {
-		return Plan{}, rules.AsError(p.wanted.skipped)
+		return plan.Plan{}, rules.AsError(p.wanted.skipped)
 	}
 
 	p.created = pack(p.wanted, p.ours)
@@ -63,9 +69,12 @@ func Compute(svc *corev1.Service, backends []Backend, live Live, opts Options) (
 	}
 	steps, err := p.steps(live.Endpoints)
 	if err != nil {
-		return Plan{}, err
+		return plan.Plan{}, err
 	}
-	return Plan{Steps: steps, SkippedBackends: p.wanted.skipped, Warnings: p.warnings()}, nil
+	for i := range steps {
+		steps[i].BackendsOf = shape.Key(svc)
+	}
+	return plan.Plan{Steps: steps, SkippedBackends: p.wanted.skipped, Warnings: p.warnings()}, nil
 }
 
 // planner holds one call of [Compute].
@@ -144,12 +153,4 @@ func (p *planner) warnings() []string {
 		warnings = append(warnings, warning)
 	}
 	return append(warnings, p.strayWarnings()...)
-}
-
-// count returns text such as "1 endpoint" or "2 endpoints".
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

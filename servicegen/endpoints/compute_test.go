@@ -44,12 +44,12 @@ func publish(
 	svc *corev1.Service,
 	backends []endpoints.Backend,
 	opts endpoints.Options,
-) endpoints.Plan {
+) plan.Plan {
 	t.Helper()
 	p, err := apply.PlanEndpoints(t.Context(), server, svc, backends, opts)
 	require.NoError(t, err)
 	server.Reset()
-	_, err = apply.RunEndpoints(t.Context(), server, p)
+	_, err = apply.Run(t.Context(), server, p)
 	require.NoError(t, err)
 	require.Len(t, server.Writes(), p.Writes())
 
@@ -61,7 +61,7 @@ func publish(
 	return p
 }
 
-func writesOf(p endpoints.Plan) []plan.Action {
+func writesOf(p plan.Plan) []plan.Action {
 	var actions []plan.Action
 	for _, step := range p.Steps {
 		if step.Action.Writes() {
@@ -218,7 +218,7 @@ func TestABadBackendIsSkipped(t *testing.T) {
 			p := publish(t, server, svc, append(slicetest.At("192.0.2.1"), tt.backend), opts)
 			assert.Equal(t, []string{"192.0.2.1"}, slicetest.Addresses(server.Slices()))
 			assert.Equal(t, []string{"backends[1]." + tt.field}, fixture.Paths(p.SkippedBackends))
-			assert.Equal(t, "BackendSkipped", p.Events()[1].Reason)
+			assert.Equal(t, "BackendSkipped", apply.Result{SkippedBackends: p.SkippedBackends}.Events()[0].Reason)
 			assert.Equal(t, 4, strings.Count(p.String(), "\n"), p.String())
 
 			_, err := endpoints.Compute(svc, []endpoints.Backend{tt.backend}, endpoints.Live{Slices: server.Slices()}, opts)
@@ -255,7 +255,7 @@ func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 		manager  string
 		want     []string
 	}{
-		{"no Service and no manager", nil, one, "", []string{"Manager", "service"}},
+		{"no manager", stored(""), one, "", []string{"Manager"}},
 		{"a slash in the manager", stored(""), one, "example.com/shop", []string{"Manager"}},
 		{"Kubernetes' own manager", stored(""), one, "endpointslice-controller.k8s.io", []string{"Manager"}},
 		{"a Service that was never stored", fixture.Web("selector: null"), one, "m", []string{"metadata.uid"}},
@@ -330,14 +330,14 @@ func TestComputeIsPure(t *testing.T) {
 			}},
 		}
 	}
-	assert.NoError(t, fixture.Impurity(build, func(in input) endpoints.Plan {
+	assert.NoError(t, fixture.Impurity(build, func(in input) plan.Plan {
 		return fixture.Must(endpoints.Compute(in.Service, in.Backends, in.Live, managed))
 	}))
 }
 
 func TestReadyMayBeSpeltOut(t *testing.T) {
 	svc := fixture.Web("selector: null, uid: web-uid, ipFamilies: [IPv4]")
-	planFor := func(state endpoints.State) endpoints.Plan {
+	planFor := func(state endpoints.BackendState) plan.Plan {
 		backends := []endpoints.Backend{{Address: "192.0.2.1", State: state}}
 		return fixture.Must(
 			endpoints.Compute(

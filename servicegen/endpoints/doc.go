@@ -1,8 +1,8 @@
 // Package endpoints plans the EndpointSlices of a Service that has no selector.
 //
 // [Compute] takes the stored Service, a list of [Backend] values and the live slices,
-// and returns a [Plan]. Most controllers call apply.ReconcileEndpoints, which reads,
-// computes and writes. Backends can be plain addresses, or come from [FromPods] or
+// and returns a [plan.Plan]. Most controllers only give an apply.Member its
+// backends. Backends can be plain addresses, or come from [FromPods] or
 // [FromSlices].
 //
 // An address that is published and still wanted is never missing between two writes,

@@ -48,9 +48,12 @@ func ExampleCompute() {
 	// skipped backends[2].Address: Invalid value: "db.example.com": must be an IP address, without a port or a zone
 }
 
-func ExampleSelectorFor() {
-	fmt.Println(endpoints.SelectorFor(database(), nil, endpoints.Options{Manager: "shop.example.com"}))
-	// Output: kubernetes.io/service-name=db <nil>
+func ExampleValidate() {
+	backends := []endpoints.Backend{{Address: "192.0.2.10"}}
+	for _, problem := range endpoints.Validate(database(), backends, endpoints.Options{Manager: "shop.example.com"}) {
+		fmt.Println(problem.Field, problem.Type)
+	}
+	// Output: Allow Required value
 }
 
 func ExampleFromPods() {

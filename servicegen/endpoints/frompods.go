@@ -97,7 +97,7 @@ func FromPods(svc *corev1.Service, pods []*corev1.Pod, opts PodOptions) (Selecti
 	if problem != nil {
 		return Selection{}, rules.AsError(field.ErrorList{problem})
 	}
-	if err := checkSize("pods", len(pods), len(pods)*len(svc.Spec.Ports)); err != nil {
+	if err := rules.AsError(checkSize("pods", len(pods), len(pods)*len(svc.Spec.Ports))); err != nil {
 		return Selection{}, err
 	}
 

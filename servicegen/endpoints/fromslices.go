@@ -38,7 +38,7 @@ func FromSlices(svc *corev1.Service, live []*discoveryv1.EndpointSlice) ([]Backe
 	for _, slice := range live {
 		total += len(slice.Endpoints)
 	}
-	if err := checkSize("endpoints", total, total*len(svc.Spec.Ports)); err != nil {
+	if err := rules.AsError(checkSize("endpoints", total, total*len(svc.Spec.Ports))); err != nil {
 		return nil, err
 	}
 
@@ -77,8 +77,8 @@ func portNumbers(slice *discoveryv1.EndpointSlice, ports map[string]*corev1.Serv
 	return numbers
 }
 
-// readState undoes [State.conditions]. An absent ready or serving means true.
-func readState(conditions discoveryv1.EndpointConditions, publishNotReady bool) State {
+// readState undoes [BackendState.conditions]. An absent ready or serving means true.
+func readState(conditions discoveryv1.EndpointConditions, publishNotReady bool) BackendState {
 	ready := ptr.Deref(conditions.Ready, true)
 	serving := ptr.Deref(conditions.Serving, true)
 	terminating := ptr.Deref(conditions.Terminating, false)

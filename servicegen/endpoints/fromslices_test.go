@@ -17,7 +17,7 @@ func TestFromSlicesReadsAsKubeProxyDoes(t *testing.T) {
 	withConditions := func(conditions string) string {
 		return "endpoints: [{addresses: [192.0.2.1], conditions: {" + conditions + "}}]"
 	}
-	inState := func(state endpoints.State) []endpoints.Backend {
+	inState := func(state endpoints.BackendState) []endpoints.Backend {
 		return []endpoints.Backend{{Address: "192.0.2.1", Ports: map[string]int32{"http": 80}, State: state}}
 	}
 	portless := []endpoints.Backend{{Address: "192.0.2.1", Ports: map[string]int32{}}}

@@ -2,7 +2,6 @@ package endpoints
 
 import (
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -78,15 +77,4 @@ func sameHints(a, b *discoveryv1.EndpointHints) bool {
 		return a == b
 	}
 	return slices.Equal(a.ForZones, b.ForZones) && slices.Equal(a.ForNodes, b.ForNodes)
-}
-
-func formatHints(hints *discoveryv1.EndpointHints) string {
-	words := []string{"hints"}
-	for _, zone := range hints.ForZones {
-		words = append(words, "zone="+zone.Name)
-	}
-	for _, node := range hints.ForNodes {
-		words = append(words, "node="+node.Name)
-	}
-	return strings.Join(words, " ")
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/internal/text"
+	"github.com/svckit/svckit/servicegen/plan"
 )
 
 // leaderAnnotation makes an Endpoints object a lock for leader election.
@@ -93,15 +94,15 @@ func (p *planner) portsServedBy(slice *discoveryv1.EndpointSlice) []servedPort {
 
 // retirements deletes the Endpoints object first. While it exists, Kubernetes
 // replaces each slice that it has mirrored from it.
-func (p *planner) retirements(legacy *metav1.ObjectMeta) []Step {
-	var steps []Step
+func (p *planner) retirements(legacy *metav1.ObjectMeta) []plan.Step {
+	var steps []plan.Step
 	if p.retires && feedsSlices(legacy) && !slices.ContainsFunc(p.leftovers, isMirrored) {
-		step := deletion(KindEndpoints, legacy, "replaced by the slices of "+p.marks.manager)
+		step := deletion(plan.KindEndpoints, legacy, "replaced by the slices of "+p.marks.manager)
 		step.Key = shape.Key(p.wanted.svc)
 		steps = append(steps, step)
 	}
 	for _, slice := range p.retiring {
-		steps = append(steps, deletion(KindEndpointSlice, &slice.ObjectMeta, "left over from "+managerOf(slice)))
+		steps = append(steps, deletion(plan.KindEndpointSlice, &slice.ObjectMeta, "left over from "+managerOf(slice)))
 	}
 	return steps
 }
@@ -119,7 +120,7 @@ func (p *planner) strayWarnings() []string {
 	if len(p.leftovers) > 0 {
 		warnings = append(warnings, fmt.Sprintf("traffic also goes to %s (%s), whose addresses may be dead; "+
 			"RetireLeftovers removes each once ready backends serve its ports",
-			count(len(p.leftovers), "leftover slice"), listSlices(p.leftovers)))
+			text.Count(len(p.leftovers), "leftover slice"), listSlices(p.leftovers)))
 	}
 	// This is what a manager leaves behind when it is renamed.
 	controlled := slices.DeleteFunc(slices.Clone(p.others), func(slice *discoveryv1.EndpointSlice) bool {
@@ -128,7 +129,7 @@ func (p *planner) strayWarnings() []string {
 	if len(controlled) > 0 {
 		warnings = append(warnings, fmt.Sprintf("traffic also goes to %s that the Service controls under another "+
 			"manager (%s); if that is a former name of %s, run a pass under it with no backends",
-			count(len(controlled), "slice"), listSlices(controlled), p.marks.manager))
+			text.Count(len(controlled), "slice"), listSlices(controlled), p.marks.manager))
 	}
 	return warnings
 }

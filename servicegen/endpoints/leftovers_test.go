@@ -20,7 +20,7 @@ func TestLeftovers(t *testing.T) {
 	tests := []struct {
 		name           string
 		service        string
-		state          endpoints.State
+		state          endpoints.BackendState
 		retire         bool
 		endpointsLabel string
 		remain         []string

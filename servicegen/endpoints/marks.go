@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/svckit/svckit/internal/names"
@@ -24,8 +25,11 @@ const proxyNameLabel = "service.kubernetes.io/service-proxy-name"
 // marks is the names, labels and owner reference of one manager's slices of one
 // Service. docs/formats.md describes them.
 type marks struct {
-	manager string
-	claim   ownership.Claim
+	manager    string
+	claim      ownership.Claim
+	serviceUID types.UID
+	// isCurrent is [Live].ServiceIsCurrent.
+	isCurrent bool
 	// inherited has the labels that come from the Service, and record says so.
 	inherited map[string]string
 	record    record
@@ -34,7 +38,7 @@ type marks struct {
 	nextNumber map[discoveryv1.AddressType]int
 }
 
-func newMarks(svc *corev1.Service, manager string) (*marks, error) {
+func newMarks(svc *corev1.Service, manager string, isCurrent bool) (*marks, error) {
 	// Blocking the Service's deletion would take the right to update its finalizers.
 	claim, err := ownership.NewClaim(
 		ownership.ForKind(svc, corev1.SchemeGroupVersion.WithKind("Service")),
@@ -53,6 +57,8 @@ func newMarks(svc *corev1.Service, manager string) (*marks, error) {
 	return &marks{
 		manager:    manager,
 		claim:      claim,
+		serviceUID: svc.UID,
+		isCurrent:  isCurrent,
 		inherited:  inherited,
 		record:     record{labels: recorded, hints: hintingOf(svc).zones},
 		namePrefix: svc.Name + "-" + names.Hash(10, svc.Name, manager),
@@ -89,7 +95,7 @@ func (m *marks) isOurs(slice *discoveryv1.EndpointSlice) bool {
 	if slice.Labels[discoveryv1.LabelManagedBy] != m.manager {
 		return false
 	}
-	_, conflict := m.claim.JudgeObject(slice)
+	_, conflict := m.claim.Judge(slice)
 	return conflict == nil
 }
 
@@ -100,13 +106,22 @@ func (m *marks) stamp(meta *metav1.ObjectMeta) (bool, error) {
 		delete(meta.Labels, key)
 	}
 	maps.DeleteFunc(meta.Labels, func(key, _ string) bool { return isOnlyTheServices(key) })
-	claimed, err := m.claim.StampInto(meta)
+	claimed, err := m.stampClaim(meta)
 	if err != nil {
 		return false, err
 	}
 	maps.Copy(meta.Labels, m.inherited)
 	m.record.writeInto(meta)
 	return claimed || !maps.Equal(labelsBefore, meta.Labels) || recordBefore != meta.Annotations[recordKey], nil
+}
+
+// stampClaim edits meta to have the labels and the reference that make a slice ours.
+func (m *marks) stampClaim(meta *metav1.ObjectMeta) (bool, error) {
+	controller := metav1.GetControllerOfNoCopy(meta)
+	if controller != nil && controller.UID != m.serviceUID && !m.isCurrent {
+		return false, nil // It has the labels, or it would not be ours.
+	}
+	return m.claim.StampInto(meta)
 }
 
 // nextName returns the free name with the lowest number. Names are not random, so a

@@ -52,6 +52,7 @@ func TestASliceOfAnEarlierServiceIsRepaired(t *testing.T) {
 	server, svc, backends := newServer(t), stored(""), slicetest.At("192.0.2.1")
 	publish(t, server, svc, backends, managed)
 	svc.UID = "second"
+	require.NoError(t, server.Seed(svc))
 
 	p := publish(t, server, svc, backends, managed)
 

@@ -4,13 +4,10 @@ import (
 	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/apiserver"
 	"github.com/svckit/svckit/internal/policy"
-	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
 )
 
@@ -34,32 +31,21 @@ type Options struct {
 	//     the slices that Kubernetes mirrors from it;
 	//   - slices of this Manager that another object controls, as earlier code may leave.
 	//
-	// Without it, [Plan].Warnings names those slices.
+	// Without it, [plan.Plan].Warnings names those slices.
 	RetireLeftovers bool
 }
 
-// SelectorFor returns the label selector that lists a Service's slices, whoever
-// manages them. It fails where [Compute] would for any backends, so that nothing
-// needs to be read first.
-func SelectorFor(svc *corev1.Service, backends []Backend, opts Options) (labels.Selector, error) {
-	if err := validateInput(svc, backends, opts); err != nil {
-		return nil, err
-	}
-	return labels.SelectorFromSet(labels.Set{discoveryv1.LabelServiceName: svc.Name}), nil
-}
-
-func validateInput(svc *corev1.Service, backends []Backend, opts Options) error {
+// Validate returns why [Compute] would fail whatever the backends' addresses are. svc need not be
+// stored, so this can be asked before it is written.
+func Validate(svc *corev1.Service, backends []Backend, opts Options) field.ErrorList {
 	errs := policy.ValidateManager(opts.Manager, field.NewPath("Manager"))
 	if len(backends) > 0 && opts.Allow == nil {
 		errs = append(errs, field.Required(field.NewPath("Allow"), policy.AllowRequired))
 	}
 	if svc == nil {
-		return rules.AsError(append(errs, field.Required(field.NewPath("service"), "")))
+		return append(errs, field.Required(field.NewPath("service"), ""))
 	}
 	errs = append(errs, apiserver.ValidateKey(shape.Key(svc), field.NewPath("metadata"))...)
-	if svc.UID == "" {
-		errs = append(errs, field.Required(field.NewPath("metadata", "uid"), "pass the Service as the server stored it"))
-	}
 	// With no backends, our slices can be removed from a Service of any kind.
 	switch {
 	case len(backends) == 0:
@@ -70,7 +56,7 @@ func validateInput(svc *corev1.Service, backends []Backend, opts Options) error 
 			"the Service already gets backends from its pods: remove the selector, or set WithSelector"))
 	}
 	if len(errs) > 0 {
-		return rules.AsError(errs)
+		return errs
 	}
 
 	ports := 0

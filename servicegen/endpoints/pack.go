@@ -231,3 +231,16 @@ func compareGroups(a, b group) int {
 func compareEndpoints(a, b *endpoint) int {
 	return cmp.Or(a.addr.Compare(b.addr), cmp.Compare(a.hostname, b.hostname))
 }
+
+// sameEndpoint compares all that a slice stores of an endpoint.
+func sameEndpoint(a, b discoveryv1.Endpoint) bool {
+	return slices.Equal(a.Addresses, b.Addresses) &&
+		ptr.Equal(a.Conditions.Ready, b.Conditions.Ready) &&
+		ptr.Equal(a.Conditions.Serving, b.Conditions.Serving) &&
+		ptr.Equal(a.Conditions.Terminating, b.Conditions.Terminating) &&
+		ptr.Equal(a.Hostname, b.Hostname) &&
+		ptr.Equal(a.NodeName, b.NodeName) &&
+		ptr.Equal(a.Zone, b.Zone) &&
+		ptr.Equal(a.TargetRef, b.TargetRef) &&
+		sameHints(a.Hints, b.Hints)
+}

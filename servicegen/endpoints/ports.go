@@ -1,10 +1,8 @@
 package endpoints
 
 import (
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -14,7 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/svckit/svckit/internal/shape"
-	"github.com/svckit/svckit/internal/text"
+	"github.com/svckit/svckit/internal/slicediff"
 )
 
 // portSet is the ports of one slice, which all its endpoints share. A [portTable]
@@ -75,7 +73,7 @@ func (t *portTable) resolve(numbers map[string]int32, path *field.Path) (*portSe
 }
 
 func (t *portTable) intern(ports []discoveryv1.EndpointPort) *portSet {
-	key := formatPorts(ports)
+	key := slicediff.FormatPorts(ports)
 	if t.byText[key] == nil {
 		t.byText[key] = &portSet{text: key, ports: ports}
 	}
@@ -84,7 +82,7 @@ func (t *portTable) intern(ports []discoveryv1.EndpointPort) *portSet {
 
 // of returns the port set that a live slice has, or nil if no backend has that one.
 func (t *portTable) of(slice *discoveryv1.EndpointSlice) *portSet {
-	return t.byText[formatPorts(slice.Ports)]
+	return t.byText[slicediff.FormatPorts(slice.Ports)]
 }
 
 func slicePort(port *corev1.ServicePort, number int32) discoveryv1.EndpointPort {
@@ -94,21 +92,4 @@ func slicePort(port *corev1.ServicePort, number int32) discoveryv1.EndpointPort 
 		Port:        ptr.To(number),
 		AppProtocol: port.AppProtocol,
 	}
-}
-
-// formatPorts gives the same text for the same ports in any order, such as
-// "dns 53/UDP, web 8080/TCP (http)".
-func formatPorts(ports []discoveryv1.EndpointPort) string {
-	entries := make([]string, len(ports))
-	for i, port := range ports {
-		entries[i] = fmt.Sprintf("%d/%s", ptr.Deref(port.Port, 0), ptr.Deref(port.Protocol, corev1.ProtocolTCP))
-		if name := ptr.Deref(port.Name, ""); name != "" {
-			entries[i] = text.Printable(name) + " " + entries[i]
-		}
-		if port.AppProtocol != nil {
-			entries[i] += " (" + text.Printable(*port.AppProtocol) + ")"
-		}
-	}
-	slices.Sort(entries)
-	return strings.Join(entries, ", ")
 }

@@ -5,7 +5,10 @@ import (
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/svckit/svckit/internal/slicediff"
+	"github.com/svckit/svckit/internal/text"
 	"github.com/svckit/svckit/servicegen/plan"
 )
 
@@ -18,8 +21,8 @@ import (
 //     changes nothing fails if so.
 //  3. If all that succeeded, write the slices that hand over, and delete the empty
 //     slices and the leftovers.
-func (p *planner) steps(legacy *metav1.ObjectMeta) ([]Step, error) {
-	var gains, confirmations, cleanup []Step
+func (p *planner) steps(legacy *metav1.ObjectMeta) ([]plan.Step, error) {
+	var gains, confirmations, cleanup []plan.Step
 	heirs := p.heirs()
 	for _, d := range slices.Concat(p.created, p.ours) {
 		step, err := p.stepFor(d)
@@ -40,36 +43,36 @@ func (p *planner) steps(legacy *metav1.ObjectMeta) ([]Step, error) {
 	return slices.Concat(gains, confirmations, cleanup, p.retirements(legacy)), nil
 }
 
-func confirmation(live *discoveryv1.EndpointSlice) Step {
-	step := stepOn(KindEndpointSlice, &live.ObjectMeta, plan.Update,
+func confirmation(live *discoveryv1.EndpointSlice) plan.Step {
+	step := stepOn(plan.KindEndpointSlice, &live.ObjectMeta, plan.Update,
 		"changes nothing, but confirms that it has the addresses that another slice drops")
 	step.Slice = live.DeepCopy()
 	return step
 }
 
-func (p *planner) stepFor(d *draft) (Step, error) {
+func (p *planner) stepFor(d *draft) (plan.Step, error) {
 	meta := p.metadataFor(d)
 	switch {
 	case p.withoutCreates && (d.live == nil || d.handsOver):
-		return stepOn(KindEndpointSlice, meta, plan.None, "the Service is being deleted, so it gets no new slice"), nil
+		return stepOn(plan.KindEndpointSlice, meta, plan.None, "the Service is being deleted, so it gets no new slice"), nil
 	case d.isTerminating() && len(d.live.Endpoints) == 0:
-		return stepOn(KindEndpointSlice, meta, plan.None, "is being deleted"), nil
+		return stepOn(plan.KindEndpointSlice, meta, plan.None, "is being deleted"), nil
 	case len(d.endpoints) == 0 && !d.isTerminating():
-		return deletion(KindEndpointSlice, meta, "no longer needed"), nil
+		return deletion(plan.KindEndpointSlice, meta, "no longer needed"), nil
 	case !d.changed:
-		return stepOn(KindEndpointSlice, meta, plan.None, "up to date"), nil
+		return stepOn(plan.KindEndpointSlice, meta, plan.None, "up to date"), nil
 	}
 
 	body, err := p.bodyFor(d, meta)
 	if err != nil {
-		return Step{}, err
+		return plan.Step{}, err
 	}
-	step := stepOn(KindEndpointSlice, meta, plan.Create, "lists "+count(len(body.Endpoints), "endpoint"))
+	step := stepOn(plan.KindEndpointSlice, meta, plan.Create, "lists "+text.Count(len(body.Endpoints), "endpoint"))
 	step.Slice = body
-	step.Changes = diff(d.live, body)
+	step.Changes = slicediff.Changes(d.live, body)
 	if d.live != nil {
 		step.Action = plan.Update
-		step.Reason = summarize(step.Changes)
+		step.Reason = slicediff.Summarize(step.Changes)
 		step.Cleanup = d.handsOver
 	}
 	return step, nil
@@ -99,4 +102,19 @@ func (p *planner) bodyFor(d *draft, meta *metav1.ObjectMeta) (*discoveryv1.Endpo
 		body.Endpoints[i] = p.wanted.render(e)
 	}
 	return body, nil
+}
+
+func stepOn(kind plan.Kind, meta *metav1.ObjectMeta, action plan.Action, reason string) plan.Step {
+	key := types.NamespacedName{Namespace: meta.Namespace, Name: meta.Name}
+	return plan.Step{Action: action, Kind: kind, Key: key, Reason: reason}
+}
+
+func deletion(kind plan.Kind, meta *metav1.ObjectMeta, reason string) plan.Step {
+	step := stepOn(kind, meta, plan.Delete, reason)
+	step.Cleanup = true
+	if uid := meta.UID; uid != "" {
+		step.Preconditions.UID = &uid
+	}
+	step.Preconditions.ResourceVersion = nilIfEmpty(meta.ResourceVersion)
+	return step
 }

@@ -2,12 +2,12 @@ package plan
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/svckit/svckit/internal/policy"
@@ -24,7 +24,9 @@ type claimedService struct {
 	stamped *corev1.Service
 	// isRestamped is true if that makes it differ from live.
 	isRestamped bool
-	merger      merger
+	// staysOrphaned is true if it lacks our reference, and the owner may be gone.
+	staysOrphaned bool
+	merger        merger
 }
 
 // claimed judges and stamps a live Service. The error is a conflict, or says that the
@@ -33,6 +35,12 @@ func (p *planner) claimed(desired, live *corev1.Service) (claimedService, error)
 	judgement, err := p.judge(desired.OwnerReferences, live)
 	if err != nil {
 		return claimedService{}, err
+	}
+	if judgement.Verdict == ownership.Ours && p.lacksRecord(live) {
+		judgement.Verdict = ownership.Unclaimed
+		if p.Ownership.Takeover != ownership.Adopt && !p.isAlreadyAsDesired(desired, live) {
+			return claimedService{}, &ownership.ConflictError{Service: shape.Key(live), Judgement: judgement}
+		}
 	}
 	own := claimedService{
 		desired:   desired,
@@ -57,49 +65,88 @@ func (p *planner) claimed(desired, live *corev1.Service) (claimedService, error)
 			own.isRestamped = true
 		}
 	}
+	if judgement.IsOrphaned && !p.Owner.Confirmed {
+		p.keepOrphaned(&own)
+	}
 	if own.isRestamped {
 		p.moveRecord(own.stamped, judgement.Verdict)
 	}
 	return own, nil
 }
 
+// lacksRecord reports whether, with no claim to go by, nothing shows that we wrote the Service.
+func (p *planner) lacksRecord(live *corev1.Service) bool {
+	return !p.hasClaim && p.merger.recordKey != "" && !metav1.HasAnnotation(live.ObjectMeta, p.merger.recordKey)
+}
+
+// isAlreadyAsDesired reports whether to take the Service would change nothing but its record,
+// and take it from no tool.
+func (p *planner) isAlreadyAsDesired(desired, live *corev1.Service) bool {
+	if isTrackedBy(live.Labels, desired.Labels) || isTrackedBy(live.Annotations, desired.Annotations) {
+		return false
+	}
+	merged, err := p.merger.merge(desired, live)
+	isRecord := func(change Change) bool { return change.Field == FieldKey(FieldAnnotations, p.merger.recordKey) }
+	return err == nil && len(slices.DeleteFunc(merged.Changes, isRecord)) == 0
+}
+
+// isTrackedBy reports whether live has a tool's tracking key that is not one of desired's own.
+func isTrackedBy(live, desired map[string]string) bool {
+	return hasExtraKey(live, desired, policy.IsTrackingKey)
+}
+
+const orphanWarning = "it was orphaned, and gets its owner reference back only once the server " +
+	"confirms the owner (see apply.Funcs.ConfirmOwnerFunc)"
+
+// keepOrphaned edits own to get no reference to the owner. Our copy of that may be stale, and
+// the garbage collector would then delete the Service.
+func (p *planner) keepOrphaned(own *claimedService) {
+	own.staysOrphaned = true
+	own.merger.claim = nil
+	own.desired = own.desired.DeepCopy()
+	own.desired.OwnerReferences = slices.DeleteFunc(own.desired.OwnerReferences, p.isOwners)
+	own.stamped.OwnerReferences = own.live.DeepCopy().OwnerReferences
+	own.isRestamped = !maps.Equal(own.stamped.Labels, own.live.Labels) ||
+		!maps.Equal(own.stamped.Annotations, own.live.Annotations)
+}
+
 func (p *planner) isOwners(ref metav1.OwnerReference) bool {
 	return p.Owner.UID != "" && ref.UID == p.Owner.UID
 }
 
-// judge is the claim's Judge, except that the owner references which the caller itself
-// asks for are no sign of another owner. Those are the listed ones, and the ones that an
-// earlier desired Service listed.
+// judge is the claim's Judge, which is told of the owner references that the caller itself asks
+// for. Those are the listed ones, and the ones that an earlier desired Service listed.
 func (p *planner) judge(listed []metav1.OwnerReference, live *corev1.Service) (ownership.Judgement, error) {
-	isListed := func(ref metav1.OwnerReference) bool { return indexOfReference(listed, ref) >= 0 }
-	judgement, err := p.claim.Judge(p.hideReferences(live, isListed))
-	if judgement.Verdict == ownership.Ours {
-		return judgement, err
+	if !slices.ContainsFunc(live.OwnerReferences, func(ref metav1.OwnerReference) bool { return !p.isOwners(ref) }) {
+		return p.claim.Judge(live)
 	}
+	return p.claim.Ignoring(uidsOf(listed), p.recordedReferences(listed, live)).Judge(live)
+}
 
-	// The record does not say whose it is, so it counts only if the rest of our claim is
-	// there. With no claim there is no rest. Two owners that want one name then differ only
-	// in the controller that they list, and neither may take the Service from the other.
-	recorded := p.recordedReferences(live)
-	isOrWasListed := func(ref metav1.OwnerReference) bool {
-		return isListed(ref) || recorded.Has(ref.UID) && (p.hasClaim || !hasRivalController(listed, ref))
+func uidsOf(refs []metav1.OwnerReference) []types.UID {
+	uids := make([]types.UID, len(refs))
+	for i, ref := range refs {
+		uids[i] = ref.UID
 	}
-	lenient, lenientErr := p.claim.Judge(p.hideReferences(live, isOrWasListed))
-	if lenient.Verdict == ownership.Ours || lenient.Verdict == ownership.Reclaimable {
-		return lenient, lenientErr
-	}
-	return judgement, err
+	return uids
 }
 
 // recordedReferences returns the UIDs of the references that are ours to remove.
-func (p *planner) recordedReferences(live *corev1.Service) sets.Set[types.UID] {
-	recorded := sets.New(p.merger.recordedReferences(live)...)
-	if !p.hasClaim && p.Merge.Scope.enforcesReferences() {
-		for _, ref := range live.OwnerReferences {
-			recorded.Insert(ref.UID)
+func (p *planner) recordedReferences(listed []metav1.OwnerReference, live *corev1.Service) []types.UID {
+	recorded := p.merger.recordedReferences(live)
+	if p.hasClaim {
+		return recorded
+	}
+	// With no claim, two owners that want one name differ only in the controller that they
+	// list, and neither may take the Service from the other.
+	var removable []types.UID
+	for _, ref := range live.OwnerReferences {
+		isOurs := p.Merge.Scope.enforcesReferences() || slices.Contains(recorded, ref.UID)
+		if isOurs && !hasRivalController(listed, ref) {
+			removable = append(removable, ref.UID)
 		}
 	}
-	return recorded
+	return removable
 }
 
 // hasRivalController reports whether ref is a controller, and refs name another. One of
@@ -112,20 +159,6 @@ func hasRivalController(refs []metav1.OwnerReference, ref metav1.OwnerReference)
 
 func isController(ref metav1.OwnerReference) bool { return ptr.Deref(ref.Controller, false) }
 
-// hideReferences returns a view of live without the matching references. It never hides
-// the owner's own, nor from a sharer a plain one, which may be another sharer's claim.
-func (p *planner) hideReferences(live *corev1.Service, matches func(metav1.OwnerReference) bool) *corev1.Service {
-	isHidden := func(ref metav1.OwnerReference) bool {
-		return !p.isOwners(ref) && (isController(ref) || !p.shares()) && matches(ref)
-	}
-	if !slices.ContainsFunc(live.OwnerReferences, isHidden) {
-		return live
-	}
-	view := *live
-	view.OwnerReferences = slices.DeleteFunc(slices.Clone(live.OwnerReferences), isHidden)
-	return &view
-}
-
 // moveRecord edits svc to have our record under today's key. A sharer's key is not that
 // of a sole owner, so the record has to move when the owner starts or stops sharing.
 func (p *planner) moveRecord(svc *corev1.Service, verdict ownership.Verdict) {
@@ -135,11 +168,7 @@ func (p *planner) moveRecord(svc *corev1.Service, verdict ownership.Verdict) {
 	}
 	former := p.Merge.Record.annotation()
 	if !p.shares() {
-		sharer, err := ownership.NewClaim(p.Owner, ownership.Policy{Reference: ownership.Shared})
-		if err != nil {
-			return // Such an owner cannot have shared.
-		}
-		former = sharer.Key(former)
+		former += p.sharerSuffix()
 	} else if verdict != ownership.Reclaimable {
 		return // The Service was not ours alone, so that record is someone else's.
 	}
@@ -181,13 +210,16 @@ func (s *claimedService) checkSharing(merged Merged) error {
 // claimBeforeRecreate returns an update that only stamps the claim, and a wait. Only an
 // exact claim permits a delete, so the recreate is left to the next pass.
 func (s *claimedService) claimBeforeRecreate(recreate Merged) ([]Step, error) {
-	if !s.isRestamped {
-		const why = "but without the owner's UID we cannot prove that the Service is ours"
+	if !s.isRestamped && s.judgement.Verdict != ownership.Unclaimed {
+		const why = "but without the owner's UID and its reference we cannot prove that the Service is ours"
 		return nil, needsRecreate(s.live, recreate.Frozen, why)
 	}
 	body := s.stamped.DeepCopy()
 	// A controller that desired has dropped must go now, as there can be only one.
 	body.OwnerReferences = recreate.Service.OwnerReferences
+	if s.merger.alwaysRecords {
+		s.merger.writeRecord(body, s.desired, s.stamped)
+	}
 	update, err := s.interimWrite(body, nil, RecreateNever)
 	if err != nil {
 		return nil, err

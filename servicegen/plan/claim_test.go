@@ -222,9 +222,9 @@ func TestOwning(t *testing.T) {
 			},
 		},
 		{
-			name: "with no claim a Service is ours by name",
+			name: "with no claim, Adopt takes a Service by its name",
 			seed: []string{"web", "owned: " + fixture.ControlledBy("other")},
-			opts: noClaim,
+			opts: all(noClaim, adopt),
 			passes: []pass{
 				{
 					desired: []string{"web: type: NodePort", "owned"},
@@ -232,7 +232,8 @@ func TestOwning(t *testing.T) {
 				},
 				{
 					desired: []string{"owned: " + fixture.ControlledBy("other")},
-					want:    []planned{{plan.None, "owned"}},
+					want:    []planned{{plan.Update, "owned"}},
+					says:    "changes metadata.annotations[svckit/managed]",
 				},
 			},
 		},

@@ -17,40 +17,42 @@ import (
 )
 
 // Compute plans the way from the live Services to the desired ones. live must
-// hold what [QueryFor] asks for, and may hold more.
+// hold what [Planner.Query] asks for, and may hold more. It is taken for the truth, so before
+// you run a plan that deletes, read it from the server. apply.Plan does.
 //
 //  1. Each desired Service is judged as by [ownership.Claim.Judge], merged as by [Merge],
-//     stamped with the claim, and given its steps as by [Write]. One that is invalid, in
-//     conflict or blocked stops only itself and the prunes.
+//     stamped with the claim, and given its steps as by [Write]. One that is held, invalid, in
+//     conflict or blocked stops only itself.
 //  2. With Options.Prune, each other Service that has our exact claim is pruned.
 //  3. The steps are ordered so that a node port or address is freed before another
 //     Service takes it. See [Plan].
-//  4. The prunes are held back unless every desired Service is then sure to exist.
+//  4. A prune waits for each desired Service that may be its successor and is not ready.
 //
 // A terminating owner gets no write at all.
 //
 // The error is an *[InvalidError], for bad options, a set that is too large, or a clash
 // within the desired set: two of one name, or one pin twice. There is no Plan then.
-func Compute(desired, live []*corev1.Service, opts Options) (Plan, error) {
-	p, err := newPlanner(desired, opts)
+func Compute(desired, live []*corev1.Service, opts Options, members ...Member) (Plan, error) {
+	p, err := newPlanner(desired, opts, members...)
 	if err != nil {
 		return Plan{}, err
 	}
-	return p.compute(desired, live)
+	return p.compute(live)
 }
 
 // compute is Compute with checked options. The numbers are those in the comment there.
-func (p *planner) compute(desired, live []*corev1.Service) (Plan, error) {
+func (p *planner) compute(live []*corev1.Service) (Plan, error) {
 	unmatched := make(map[types.NamespacedName]*corev1.Service, len(live))
 	if err := index(live, unmatched); err != nil {
 		return Plan{}, err
 	}
+	p.merger.notedForSet = p.notePrefixes(live)
 
 	// 1. The desired Services.
-	steps := make([]Step, 0, len(desired))
-	for _, svc := range desired {
-		key := shape.Key(svc)
-		steps = append(steps, p.planDesired(svc, unmatched[key])...)
+	steps := make([]Step, 0, len(p.set))
+	for i := range p.set {
+		key := shape.Key(p.set[i].Service)
+		steps = append(steps, p.planMember(&p.set[i], unmatched[key])...)
 		delete(unmatched, key)
 	}
 
@@ -61,10 +63,16 @@ func (p *planner) compute(desired, live []*corev1.Service) (Plan, error) {
 		}
 	}
 
-	// 3 and 4. Hold does these two again.
-	p.noteContests(steps, desired, live)
-	steps = order(steps)
-	holdBackPrunes(steps)
+	// 3. The order.
+	steps = order(steps, p.placements(steps, live))
+
+	// 4. The prunes that wait.
+	p.holdBackPrunes(steps)
+
+	for i := range steps {
+		steps[i].Controller = p.Ownership.Name
+		steps[i].NeedsProof = steps[i].NeedsProof || steps[i].isDestructive()
+	}
 	return Plan{Steps: steps}, nil
 }
 
@@ -96,14 +104,11 @@ func compareKeys(a, b types.NamespacedName) int {
 	return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
 }
 
-// planDesired returns the steps that a desired Service would have if no other stood in
-// its way: one step, and perhaps a wait or a refusal after it. live may be nil.
+// planDesired is planMember for a Service that may be written.
 func (p *planner) planDesired(desired, live *corev1.Service) []Step {
 	var steps []Step
 	var err error
 	switch {
-	case p.Owner.Terminating:
-		steps = []Step{{Action: None, Key: shape.Key(desired), Live: live.DeepCopy(), Reason: "the owner is being deleted"}}
 	case live == nil:
 		steps, err = p.planCreate(desired)
 	case live.DeletionTimestamp != nil:
@@ -147,22 +152,27 @@ func (p *planner) problemsOfUnnamed(desired *corev1.Service) field.ErrorList {
 }
 
 func (p *planner) planExisting(desired, live *corev1.Service) ([]Step, error) {
-	// Most passes end here, and the rest of this function would come to the same.
-	if p.claim.IsIntact(live) && p.merger.isUpToDate(desired, live) {
-		return upToDate(live.DeepCopy()), nil
-	}
 	own, err := p.claimed(desired, live)
 	if err != nil {
 		return nil, err
 	}
-	if !own.isRestamped && own.merger.isUpToDate(desired, live) {
-		return upToDate(own.stamped), nil
+	var steps []Step
+	if !own.isRestamped && own.merger.isUpToDate(own.desired, live) {
+		steps = upToDate(own.stamped) // Most passes end here.
+	} else {
+		steps, err = p.planChange(&own)
+		if err != nil {
+			steps = []Step{refusalFor(shape.Key(live), live, err)}
+		}
+		steps = own.restoreNamesBefore(steps)
 	}
-	steps, err := p.planChange(&own)
-	if err != nil {
-		steps = []Step{refusalFor(shape.Key(live), live, err)}
+
+	first := &steps[0]
+	first.NeedsProof = own.staysOrphaned || first.Action.Writes() && own.judgement.Verdict != ownership.Ours
+	if own.staysOrphaned {
+		first.Warnings = append(first.Warnings, orphanWarning)
 	}
-	return own.restoreNamesBefore(steps), nil
+	return steps, nil
 }
 
 func (m *merger) isUpToDate(desired, live *corev1.Service) bool {

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/svckit/svckit/internal/fixture"
 	"github.com/svckit/svckit/internal/policy"
@@ -150,14 +149,6 @@ func TestOneMistakeOnManyServicesGivesAShortError(t *testing.T) {
 	assert.ErrorAs(t, err, new(*ownership.ConflictError), "a refusal that is not printed can still be found")
 }
 
-func TestAPlanThatWasBuiltByHandCanBeHeld(t *testing.T) {
-	built := plan.Plan{Steps: []plan.Step{
-		{Action: plan.Delete, Key: fixture.Key("a"), Live: fixture.Service("a", "")},
-		{Action: plan.Create, Key: fixture.Key("b"), Needs: []types.NamespacedName{fixture.Key("a")}},
-	}}
-	assert.Equal(t, []planned{{plan.None, "a"}, {plan.Blocked, "b"}}, plannedIn(built.Hold(fixture.Key("a"))))
-}
-
 func TestTheZeroPlannerPlansNothing(t *testing.T) {
 	assert.Empty(t, plan.Planner{}.Query().Get)
 	assert.Empty(t, fixture.Must(plan.Planner{}.Compute(fixture.Services("a"))).Steps)
@@ -172,9 +163,10 @@ func TestUsersTextStaysOnItsLine(t *testing.T) {
 	p := fixture.Must(plan.Compute(desired, nil, plan.Options{}))
 	assert.NotContains(t, p.String(), "\x1b")
 	assert.Len(t, strings.Split(strings.TrimSpace(p.String()), "\n"), 6, "three steps, and three changes of the valid one")
-	for _, step := range p.Steps {
-		assert.LessOrEqual(t, len(step.Event().Message), 1024)
-		assert.Equal(t, step.Action == plan.Invalid, step.Event().Type == corev1.EventTypeWarning)
+	result, _ := apply.Run(t.Context(), servicetest.NewServer(servicetest.Options{}), p) // Two are invalid.
+	for _, outcome := range result.Outcomes {
+		assert.LessOrEqual(t, len(outcome.Event().Message), 1024)
+		assert.Equal(t, outcome.Step.Action == plan.Invalid, outcome.Event().Type == corev1.EventTypeWarning)
 	}
 }
 
@@ -186,7 +178,7 @@ func TestPure(t *testing.T) {
 	everything := func(in in) []any {
 		p, err := plan.Compute(in.desired, in.live, in.opts)
 		teardown, teardownErr := plan.Teardown(in.live, in.opts)
-		query, queryErr := plan.QueryFor(in.desired, in.opts)
+		planner, queryErr := plan.NewPlanner(in.desired, in.opts)
 		out := []any{
 			p,
 			err,
@@ -194,9 +186,8 @@ func TestPure(t *testing.T) {
 			p.Err(),
 			teardown,
 			teardownErr,
-			query,
+			planner.Query(),
 			queryErr,
-			plan.Step{}.Event(),
 			plan.Step{}.NotKept(nil),
 		}
 		for i := range min(len(in.desired), len(in.live)) {
@@ -238,16 +229,10 @@ func TestPure(t *testing.T) {
 			return in{slices.Delete(desired, 3, 4), server.Services(), opts}
 		}
 		require.NoError(t, fixture.Impurity(input, everything), "seed %d", seed)
-		require.NoError(t, fixture.Impurity(func() plan.Plan {
-			in := input()
-			p, _ := plan.Compute(in.desired, in.live, in.opts) // A clash gives an empty plan.
+		require.NoError(t, fixture.Impurity(input, func(in in) plan.Plan {
+			held := plan.Member{Service: in.desired[0], Hold: whileItExists}
+			p, _ := plan.Compute(in.desired, in.live, in.opts, held) // A clash gives an empty plan.
 			return p
-		}, func(p plan.Plan) []*corev1.Service {
-			var services []*corev1.Service
-			for _, step := range slices.Concat(p.CreateOnly().Steps, p.Hold(fixture.Key("a")).Steps) {
-				services = append(services, step.Service, step.Live)
-			}
-			return services
-		}), "filters, seed %d", seed)
+		}), "with a member, seed %d", seed)
 	}
 }

@@ -17,12 +17,22 @@ type contest struct {
 	holder types.NamespacedName
 	// isTerminating is true if the holder is being deleted already.
 	isTerminating bool
+	// failure is why the claimant could not take the value, when the holder last made way for it.
+	failure string
 }
 
-// noteContests edits steps to carry all that order needs to know of desired and live.
-func (p *planner) noteContests(steps []Step, desired, live []*corev1.Service) {
+// placement is what order needs to know of a Service's place among the others.
+type placement struct {
+	// contests are the values that it pins and other Services hold.
+	contests []contest
+	// evictable is set if another Service pins a value that this one holds, and we may move it.
+	evictable *evictable
+}
+
+// placements returns those of the Services that pin a value which another holds, or hold one.
+func (p *planner) placements(steps []Step, live []*corev1.Service) map[types.NamespacedName]placement {
 	if !slices.ContainsFunc(steps, func(s Step) bool { return s.target() != nil }) {
-		return
+		return nil
 	}
 	holders := map[shape.Allocation]*corev1.Service{}
 	for _, svc := range live {
@@ -33,36 +43,41 @@ func (p *planner) noteContests(steps []Step, desired, live []*corev1.Service) {
 		}
 	}
 
+	placements := map[types.NamespacedName]placement{}
 	contested := map[types.NamespacedName]*corev1.Service{}
-	for i, step := range steps {
+	for _, step := range steps {
 		if step.target() == nil {
 			continue
 		}
 		var contests []contest
 		for _, value := range shape.Allocations(&step.target().Spec) {
-			if holder := holders[value]; holder != nil && shape.Key(holder) != step.Key {
-				contests = append(contests, contest{value, shape.Key(holder), holder.DeletionTimestamp != nil})
-				contested[shape.Key(holder)] = holder
+			holder := holders[value]
+			if holder == nil || shape.Key(holder) == step.Key {
+				continue
 			}
+			contests = append(contests, contest{
+				value:         value,
+				holder:        shape.Key(holder),
+				isTerminating: holder.DeletionTimestamp != nil,
+				failure:       step.failureNotedOn(holder),
+			})
+			contested[shape.Key(holder)] = holder
 		}
 		if len(contests) > 0 {
-			steps[i].placement = &placement{contests: contests}
+			placements[step.Key] = placement{contests: contests}
 		}
 	}
 
-	evictables := map[types.NamespacedName]*evictable{}
-	for _, svc := range desired {
-		if holder := contested[shape.Key(svc)]; holder != nil {
-			evictables[shape.Key(svc)] = p.evictable(svc, holder)
+	for i := range p.set {
+		member := &p.set[i]
+		key := shape.Key(member.Service)
+		if holder := contested[key]; holder != nil {
+			place := placements[key]
+			place.evictable = p.withSettingsOf(member).evictable(member.Service, holder)
+			placements[key] = place
 		}
 	}
-	for i, step := range steps {
-		if holder := evictables[step.Key]; holder != nil {
-			place := step.placement.get()
-			place.evictable = holder
-			steps[i].placement = &place
-		}
-	}
+	return placements
 }
 
 // target returns the Service that the step leads to, now or once finalizers have run.
@@ -101,6 +116,8 @@ type edge struct {
 	isReleased bool
 	// isEvictable is true if a write of its own could move the holder off the value.
 	isEvictable bool
+	// failure is that of the contest.
+	failure string
 }
 
 // graph has the Services of a plan, in the plan's order, and the contests between them.
@@ -109,13 +126,13 @@ type graph struct {
 	edges []*edge
 }
 
-func newGraph(steps []Step) *graph {
+func newGraph(steps []Step, placements map[types.NamespacedName]placement) *graph {
 	g := &graph{}
 	byKey := map[types.NamespacedName]*node{}
 	for _, step := range steps {
 		n := byKey[step.Key]
 		if n == nil {
-			n = &node{key: step.Key, placement: step.placement.get()}
+			n = &node{key: step.Key, placement: placements[step.Key]}
 			byKey[step.Key] = n
 			g.nodes = append(g.nodes, n)
 		}
@@ -128,7 +145,7 @@ func newGraph(steps []Step) *graph {
 				holder = &node{key: c.holder}
 			}
 			holder.isTerminating = c.isTerminating
-			e := &edge{value: c.value, claimant: claimant, holder: holder}
+			e := &edge{value: c.value, claimant: claimant, holder: holder, failure: c.failure}
 			claimant.pins = append(claimant.pins, e)
 			holder.holdings = append(holder.holdings, e)
 			g.edges = append(g.edges, e)
@@ -152,7 +169,7 @@ func (n *node) classifyHoldings() {
 	}
 	movable := sets.New[shape.Allocation]()
 	isRefused := slices.ContainsFunc(n.steps, func(s Step) bool { return s.Err != nil })
-	if n.evictable != nil && !isRefused {
+	if n.evictable != nil && !isRefused && !n.isHeld() {
 		movable = n.evictable.movable(valuesOf(n.holdings))
 	}
 	for _, e := range n.holdings {
@@ -187,6 +204,8 @@ func (n *node) awaitsFinalizers() bool {
 func (n *node) isPreparing() bool {
 	return n.action() == Update && n.steps[len(n.steps)-1].Action == Wait
 }
+
+func (n *node) isHeld() bool { return len(n.steps) > 0 && n.steps[0].IsHeld }
 
 func (n *node) isBlocked() bool { return n.stop != nil && n.stop.Action == Blocked }
 

@@ -36,8 +36,8 @@ func TestContestedPins(t *testing.T) {
 				{desired: both(30001, 30002), want: []planned{{plan.Create, "a"}, {plan.Create, "b"}}},
 				{
 					desired: both(30002, 30003),
-					filter:  holding("b"),
-					want:    []planned{{plan.None, "b"}, {plan.Blocked, "a"}},
+					held:    "b",
+					want:    []planned{{plan.Blocked, "a"}, {plan.None, "b"}},
 				},
 				{
 					desired: both(30002, 30003),
@@ -88,7 +88,7 @@ func TestContestedPins(t *testing.T) {
 				{desired: both(30001, 0), want: []planned{{plan.Create, "a"}, {plan.Create, "b"}}},
 				{
 					desired: both(0, 30001),
-					filter:  holding("b"),
+					held:    "b",
 					want:    []planned{{plan.None, "a"}, {plan.None, "b"}},
 				},
 				{
@@ -190,14 +190,14 @@ func TestContestedPins(t *testing.T) {
 				{desired: []string{pinning("old", 30001)}, want: []planned{{plan.Create, "old"}}},
 				{
 					desired: []string{pinning("new", 30001)},
-					filter:  holding("new"),
-					want:    []planned{{plan.None, "old"}, {plan.None, "new"}},
+					held:    "new",
+					want:    []planned{{plan.None, "new"}, {plan.Wait, "old"}},
 				},
 				{
 					first:   finalizers("old", "example.com/lb"),
 					desired: []string{pinning("new", 30001)},
-					filter:  holding("old"),
-					want:    []planned{{plan.None, "old"}, {plan.Blocked, "new"}},
+					held:    "old",
+					want:    []planned{{plan.Blocked, "new"}, {plan.None, "old"}},
 				},
 			},
 		},
@@ -266,7 +266,7 @@ func TestContestedPins(t *testing.T) {
 				{desired: []string{pinning("a", 30001)}, want: []planned{{plan.Create, "a"}}},
 				{
 					desired: []string{pinning("a", 0) + ", selector: {app: v2}", pinning("b", 30001)},
-					filter:  holding("b"),
+					held:    "b",
 					want:    []planned{{plan.Update, "a"}, {plan.None, "b"}},
 					stored:  []string{pinning("a", 30001) + ", selector: {app: v2}"},
 				},
@@ -278,14 +278,14 @@ func TestContestedPins(t *testing.T) {
 				{desired: []string{pinning("a", 30001)}, want: []planned{{plan.Create, "a"}}},
 				{
 					desired: both(0, 30001),
-					filter:  holding("a"),
+					held:    "a",
 					want:    []planned{{plan.None, "a"}, {plan.Blocked, "b"}},
 					says:    "shop/a, which is held",
 				},
 				{
-					desired: both(0, 30001),
-					filter:  plan.Plan.CreateOnly,
-					want:    []planned{{plan.None, "a"}, {plan.Blocked, "b"}},
+					desired:    both(0, 30001),
+					createOnly: true,
+					want:       []planned{{plan.None, "a"}, {plan.Blocked, "b"}},
 				},
 			},
 		},
@@ -295,7 +295,7 @@ func TestContestedPins(t *testing.T) {
 				{desired: []string{twoPorts("a", 30001, 30002)}, want: []planned{{plan.Create, "a"}}},
 				{
 					desired: []string{twoPorts("a", 0, 0), pinning("b", 30001), pinning("c", 30002)},
-					filter:  holding("b"),
+					held:    "b",
 					want:    []planned{{plan.Update, "a"}, {plan.Wait, "a"}, {plan.None, "b"}, {plan.Create, "c"}},
 				},
 				{
@@ -314,7 +314,7 @@ func TestContestedPins(t *testing.T) {
 				},
 				{
 					desired: []string{pinning("a", 30002), "new"},
-					filter:  holding("a"),
+					held:    "a",
 					want:    []planned{{plan.None, "a"}, {plan.Create, "new"}, {plan.Delete, "old"}},
 				},
 			},

@@ -16,8 +16,7 @@ import (
 	"github.com/svckit/svckit/ownership"
 )
 
-// evictable is one of our Services that holds a value which another pins. It has copies of
-// its own, since a plan keeps it.
+// evictable is one of our Services that holds a value which another pins.
 type evictable struct {
 	claimedService
 	// recreate is RecreateAlways if the Service may lose an address, and RecreateNever otherwise.
@@ -29,7 +28,7 @@ func (p *planner) evictable(desired, live *corev1.Service) *evictable {
 	if live.DeletionTimestamp != nil || len(desired.Spec.Ports) > policy.MaxPorts {
 		return nil
 	}
-	own, err := p.claimed(desired.DeepCopy(), live.DeepCopy())
+	own, err := p.claimed(desired, live)
 	if err != nil || own.judgement.Shared {
 		return nil
 	}

@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/svckit/svckit/ownership"
 	"github.com/svckit/svckit/servicegen/plan"
@@ -65,14 +64,25 @@ func ExampleCompute() {
 		log.Fatal(err)
 	}
 	fmt.Print(p)
-	fmt.Println(p.Hold(types.NamespacedName{Namespace: "shop", Name: "web"}).Err())
+
+	// While the old one is held, the new one cannot have its port.
+	p, err = plan.Compute(
+		desired,
+		live,
+		opts,
+		plan.Member{
+			Service: nodePortService("web", corev1.ServicePort{Port: 80}),
+			Hold:    func(*corev1.Service) bool { return true },
+		},
+	)
+	fmt.Println(p.Err(), err)
 	// Output:
 	// delete shop/web: no longer desired
 	// create shop/store: does not exist
 	//     + metadata.labels[app]: shop
 	//     + spec.type: NodePort
 	//     + spec.ports: 80/TCP (nodePort 30080)
-	// shop/store: needs a node port or address of shop/web, which is held
+	// shop/store: node port 30080 is held by shop/web, which is held <nil>
 }
 
 func ExampleTeardown() {
@@ -83,15 +93,6 @@ func ExampleTeardown() {
 	})
 	fmt.Println(p.Steps, err)
 	// Output: [delete shop/web: no longer desired] <nil>
-}
-
-func ExampleQueryFor() {
-	query, err := plan.QueryFor([]*corev1.Service{nodePortService("web", corev1.ServicePort{Port: 80})}, plan.Options{
-		Ownership: ownership.Policy{Marker: ownership.Labels(map[string]string{"app": "shop"})},
-		Prune:     true,
-	})
-	fmt.Println(query.Get, query.List, query.Selector, err)
-	// Output: [shop/web] [shop] app=shop <nil>
 }
 
 // A Planner checks its arguments once, for both the reads and the plan.

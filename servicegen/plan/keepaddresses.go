@@ -20,11 +20,11 @@ import (
 //  4. Give each family its pinned address, or else live's.
 //  5. Leave out a list that neither side has, as a fake client's Service may not.
 func (m *merger) keepAddresses(s, want, live *corev1.ServiceSpec) {
-	// 1.
+	// 1. The pins.
 	pins := m.addressPins(want, live)
 	s.ClusterIP = pins.ClusterIP
 
-	// 2.
+	// 2. The family policy.
 	if m.resetsFamilyPolicy(s, want, pins, live) {
 		s.IPFamilyPolicy = nil
 	}
@@ -32,17 +32,17 @@ func (m *merger) keepAddresses(s, want, live *corev1.ServiceSpec) {
 		s.IPFamilyPolicy = ptr.To(shape.DefaultFamilyPolicy(s)) // An update would inherit live's.
 	}
 
-	// 3.
+	// 3. The families.
 	s.IPFamilies = keptFamilies(s, shape.Families(pins), live)
 
-	// 4.
+	// 4. Their addresses.
 	if shape.IsHeadless(s) {
 		s.ClusterIPs = []string{corev1.ClusterIPNone}
 	} else {
 		shape.SetClusterIPs(s, keptAddresses(s.IPFamilies, shape.ClusterIPs(pins), live))
 	}
 
-	// 5.
+	// 5. Lists that neither has.
 	if len(pins.IPFamilies) == 0 && len(live.IPFamilies) == 0 {
 		s.IPFamilies = nil
 	}

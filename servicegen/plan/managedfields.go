@@ -1,15 +1,14 @@
 package plan
 
 import (
-	"encoding/json"
+	"bytes"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/svckit/svckit/internal/rules"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
 
 // ownedOnlyBy returns the keys and spec fields that the managers own and no other does.
@@ -17,67 +16,41 @@ func ownedOnlyBy(managers []string, svc *corev1.Service) sets.Set[Field] {
 	theirs, others := sets.New[Field](), sets.New[Field]()
 	for _, entry := range svc.ManagedFields {
 		if slices.Contains(managers, entry.Manager) && entry.Subresource == "" {
-			theirs.Insert(fieldSetOf(entry).fields()...)
+			theirs.Insert(fieldsIn(fieldSetOf(entry))...)
 		} else {
-			others.Insert(fieldSetOf(entry).fields()...)
+			others.Insert(fieldsIn(fieldSetOf(entry))...)
 		}
 	}
 	return theirs.Difference(others)
 }
 
-// fieldSet is the tree that one entry of managedFields holds. A child named "f:x" is
-// the field or map key x.
-type fieldSet map[string]fieldSet
-
 // fieldSetOf returns an empty set for an entry that no server would store.
-func fieldSetOf(entry metav1.ManagedFieldsEntry) fieldSet {
-	var set fieldSet
-	if entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.Raw, &set) != nil {
-		return nil
+func fieldSetOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
+	set := &fieldpath.Set{}
+	if entry.FieldsV1 == nil || set.FromJSON(bytes.NewReader(entry.FieldsV1.Raw)) != nil {
+		return &fieldpath.Set{}
 	}
 	return set
 }
 
-// fields returns the labels, annotations and spec fields in the set.
-func (set fieldSet) fields() []Field {
+// fieldsIn returns the labels, annotations and spec fields that the set has any part of.
+func fieldsIn(set *fieldpath.Set) []Field {
 	var fields []Field
-	for _, key := range set["f:metadata"]["f:labels"].childNames() {
-		fields = append(fields, FieldKey(FieldLabels, key))
-	}
-	for _, key := range set["f:metadata"]["f:annotations"].childNames() {
-		fields = append(fields, FieldKey(FieldAnnotations, key))
-	}
-	for _, name := range set["f:spec"].childNames() {
-		fields = append(fields, rules.SpecFieldNamed(name))
-	}
+	set.Iterate(func(path fieldpath.Path) {
+		nameAt := func(depth int) string {
+			if depth >= len(path) {
+				return ""
+			}
+			return ptr.Deref(path[depth].FieldName, "")
+		}
+		switch whole := Field(nameAt(0) + "." + nameAt(1)); {
+		case nameAt(0) == "spec" && nameAt(1) != "":
+			fields = append(fields, whole)
+		case (whole == FieldLabels || whole == FieldAnnotations) && nameAt(2) != "":
+			fields = append(fields, FieldKey(whole, nameAt(2)))
+		}
+	})
 	return fields
-}
-
-func (set fieldSet) childNames() []string {
-	var names []string
-	for child := range set {
-		if name, isField := strings.CutPrefix(child, "f:"); isField {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-// add edits set to have all of other's members too.
-func (set fieldSet) add(other fieldSet) {
-	for name, child := range other {
-		own, present := set[name]
-		if !present {
-			set[name] = child
-			continue
-		}
-		// An empty node is a member itself. One with children needs a "." to say so.
-		isMember := len(own) == 0 || len(child) == 0
-		own.add(child)
-		if isMember && len(own) > 0 {
-			own["."] = fieldSet{}
-		}
-	}
 }
 
 // handToApply edits svc so that what the manager wrote by updates counts as applied by
@@ -94,13 +67,13 @@ func handToApply(svc *corev1.Service, manager string) bool {
 		return false
 	}
 
-	all := fieldSet{}
+	all := &fieldpath.Set{}
 	for _, entry := range svc.ManagedFields {
 		if isTheirs(entry) {
-			all.add(fieldSetOf(entry))
+			all = all.Union(fieldSetOf(entry))
 		}
 	}
-	encoded, _ := json.Marshal(all) // Maps of strings always encode.
+	encoded, _ := all.ToJSON() // What was decoded always encodes.
 	applied := svc.ManagedFields[i]
 	applied.Operation = metav1.ManagedFieldsOperationApply
 	applied.FieldsV1 = &metav1.FieldsV1{Raw: encoded}

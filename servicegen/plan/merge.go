@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/util/version"
 
@@ -92,6 +93,10 @@ type merger struct {
 	server apiserver.Version
 	// recordKey is empty if no record is kept.
 	recordKey string
+	// alwaysRecords is true if there is no claim, so that only the record shows what is ours.
+	alwaysRecords bool
+	// notedForSet has the note prefix of each Service in the desired set, if any live one has a note.
+	notedForSet sets.Set[string]
 	// shared is true while another owner shares the Service.
 	shared bool
 	// claim, if set, is stamped on a body before it is checked.

@@ -63,7 +63,7 @@ func MoveOut(desired, live []*corev1.Service, opts Options, moveOut MoveOutOptio
 // remain, that is only the keys that end in our own suffix.
 func (p *planner) withoutOurKeys(svc *corev1.Service, shared bool) *corev1.Service {
 	isOurs := func(key, _ string) bool {
-		return policy.IsBookkeeping(key) && (!shared || strings.HasSuffix(key, p.claim.Key("")))
+		return policy.IsBookkeeping(key) && (!shared || strings.HasSuffix(key, p.sharerSuffix()))
 	}
 	svc = svc.DeepCopy()
 	maps.DeleteFunc(svc.Labels, isOurs)

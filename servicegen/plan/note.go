@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/svckit/svckit/internal/keys"
 	"github.com/svckit/svckit/internal/names"
@@ -18,12 +19,16 @@ import (
 	"github.com/svckit/svckit/internal/text"
 )
 
-// A recreate that the server refused, or did not keep, leaves a note on the Service.
-// Without it every pass would delete the Service again. The stored format is described
+// A recreate that the server refused, or did not keep, leaves a note on the Service. So does a
+// refused write for which the Service had made way. Without the note, every pass would delete or
+// move the Service again.
+// The stored format is described
 // in docs/formats.md.
 const (
-	noteAnnotation = policy.KeyPrefix + "recreate"
-	noteVersion    = 1
+	noteAnnotation   = policy.KeyPrefix + "recreate"
+	noteVersion      = 1
+	noteDigestLength = 16
+	notePrefixLength = len("v1;") + noteDigestLength + len(";")
 	// maxNoteReason is in bytes.
 	maxNoteReason = 512
 )
@@ -44,7 +49,7 @@ func notePrefix(desired *corev1.Service) string {
 		Annotations map[string]string  `json:"annotations,omitempty"`
 		Spec        corev1.ServiceSpec `json:"spec"`
 	}{withoutOurs(desired.Labels), withoutOurs(desired.Annotations), desired.Spec})
-	return fmt.Sprintf("v%d;%s;", noteVersion, names.Hash(16, string(encoded)))
+	return fmt.Sprintf("v%d;%s;", noteVersion, names.Hash(noteDigestLength, string(encoded)))
 }
 
 // putNote edits svc to say why the recreate for desired failed.
@@ -65,7 +70,7 @@ func standingNote(live, desired *corev1.Service) (why string, stands bool) {
 
 // desiredOf returns what a note stands for when the server did not keep the fields. Of a body
 // that is only their values: the rest, such as its allocations, differs after each recreate.
-func (g goal) desiredOf(fields []Field) *corev1.Service {
+func (g *goal) desiredOf(fields []Field) *corev1.Service {
 	if !g.isBody {
 		return g.desired
 	}
@@ -80,12 +85,10 @@ func (g goal) desiredOf(fields []Field) *corev1.Service {
 
 // checkNote blocks a recreate that has failed before, and one whose failure could not
 // be noted.
-func (g goal) checkNote(live *corev1.Service) error {
+func (g *goal) checkNote(live *corev1.Service) error {
 	for _, desired := range []*corev1.Service{g.desired, g.desiredOf(g.frozen)} {
 		if why, stands := standingNote(live, desired); stands {
-			return needsRecreate(live, g.frozen, fmt.Sprintf(
-				"which has failed before (%s); to try again, change the desired Service or remove the annotation %s",
-				text.Printable(text.Shorten(why, maxNoteReason)), noteAnnotation))
+			return needsRecreate(live, g.frozen, "which has failed before "+describeFailure(why))
 		}
 	}
 	noted := live.DeepCopy()
@@ -98,11 +101,13 @@ func (g goal) checkNote(live *corev1.Service) error {
 
 // withoutStaleNote adds to merged the removal of a note that was left for another
 // desired Service, so that it does not block a return to that one.
-func withoutStaleNote(live, desired *corev1.Service, merged Merged) Merged {
+func (m *merger) withoutStaleNote(live, desired *corev1.Service, merged Merged) Merged {
 	if !hasRecreateNote(live) {
 		return merged
 	}
-	if _, stands := standingNote(live, desired); stands {
+	note := live.Annotations[noteAnnotation]
+	isForTheSet := m.notedForSet.Has(note[:min(len(note), notePrefixLength)])
+	if _, stands := standingNote(live, desired); stands || isForTheSet {
 		return merged
 	}
 	if merged.Service == nil {
@@ -111,4 +116,51 @@ func withoutStaleNote(live, desired *corev1.Service, merged Merged) Merged {
 	delete(merged.Service.Annotations, noteAnnotation)
 	merged.Changes = diff(live, merged.Service)
 	return merged
+}
+
+func describeFailure(why string) string {
+	return fmt.Sprintf("(%s); to try again, change the desired Service or remove the annotation %s",
+		text.Printable(text.Shorten(why, maxNoteReason)), noteAnnotation)
+}
+
+// failureNotedOn describes why the step's write failed when holder last made way for it, if it did.
+func (s Step) failureNotedOn(holder *corev1.Service) string {
+	if s.goal == nil || !hasRecreateNote(holder) {
+		return ""
+	}
+	if why, stands := standingNote(holder, s.goal.desired); stands {
+		return describeFailure(why)
+	}
+	return ""
+}
+
+// notePrefixes returns that of each member, or nil if no live Service has a note.
+func (p *planner) notePrefixes(live []*corev1.Service) sets.Set[string] {
+	if !slices.ContainsFunc(live, hasRecreateNote) {
+		return nil
+	}
+	prefixes := make(sets.Set[string], len(p.set))
+	for _, member := range p.set {
+		prefixes.Insert(notePrefix(member.Service))
+	}
+	return prefixes
+}
+
+// PutRefusal implements [detail.Notes].
+func (g *goal) PutRefusal(svc *corev1.Service, refusal error) {
+	putNote(svc, g.desired, "the server refused it: "+refusal.Error())
+}
+
+// PutNotKept implements [detail.Notes].
+func (g *goal) PutNotKept(stored *corev1.Service, notKept []Field) {
+	frozen := slices.Concat(g.frozen, g.nextMerge(stored).Frozen)
+	var lost []Field
+	for _, f := range notKept {
+		if slices.Contains(frozen, f) && !slices.Contains(lost, f) {
+			lost = append(lost, f)
+		}
+	}
+	if len(lost) > 0 {
+		putNote(stored, g.desiredOf(lost), "the server did not keep "+joinFields(lost))
+	}
 }

@@ -32,19 +32,19 @@ import (
 //
 // Each step looks at an edge a fixed number of times, so the cost is linear, but for
 // sorting the needs of each step.
-func order(steps []Step) []Step {
-	if !slices.ContainsFunc(steps, func(s Step) bool { return len(s.placement.get().contests) > 0 }) {
+func order(steps []Step, placements map[types.NamespacedName]placement) []Step {
+	if len(placements) == 0 {
 		return steps
 	}
-	g := newGraph(steps)
-	sorted := g.sort()                  // 1.
-	g.stopClaimants(blockIfNeverFreed)  // 2.
-	g.stopClaimants(waitIfHolderIsSlow) // 3.
-	for _, holder := range sorted {     // 4.
+	g := newGraph(steps, placements)
+	sorted := g.sort()                  // 1. Holders come first.
+	g.stopClaimants(blockIfNeverFreed)  // 2. Block the hopeless.
+	g.stopClaimants(waitIfHolderIsSlow) // 3. Wait for slow holders.
+	for _, holder := range sorted {     // 4. Evict the others.
 		holder.evictIfNeeded()
 	}
-	g.stopClaimants(waitIfNotFreedNow) // 5.
-	return g.steps(sorted)             // 6.
+	g.stopClaimants(waitIfNotFreedNow) // 5. Wait for the evicted.
+	return g.steps(sorted)             // 6. List the steps.
 }
 
 // sort returns the nodes with holders first, and sets their positions. The first walk follows
@@ -105,11 +105,14 @@ func (g *graph) stopClaimants(obstacle func(*edge) *Step) {
 func blockIfNeverFreed(e *edge) *Step {
 	holder := e.holder
 	canBeFreed := holder.awaitsFinalizers() || holder.isPreparing() || e.isReleasedInTime() || e.isEvictable
+	isOwnWish := e.isReleasedInTime() && !holder.steps[0].IsUndesired
 	switch {
+	case e.failure != "" && !isOwnWish:
+		return e.block(e.describe("has made way before, in vain " + e.failure))
 	case canBeFreed && !holder.isBlocked():
 		return nil
-	case holder.heldAs != "":
-		return e.block(needsHeld(holder.key, holder.heldAs))
+	case holder.isHeld():
+		return e.block(e.describe("is held"))
 	}
 	return e.block(e.describe("cannot give it up"))
 }
@@ -143,6 +146,8 @@ func (n *node) evictIfNeeded() {
 	}
 	if eviction, ok := n.evictable.evict(valuesOf(wanted)); ok {
 		eviction.Reason = fmt.Sprintf("gives up %s, which another Service pins", wanted[0].value)
+		eviction.MakesWay = true
+		eviction.Successor = n.steps[0].target().DeepCopy()
 		n.eviction = &eviction
 	}
 }
@@ -162,14 +167,12 @@ func waitIfNotFreedNow(e *edge) *Step {
 
 func (e *edge) block(reason string) *Step { return ptr.To(e.claimant.steps[0].blocked(reason)) }
 
-// wait names the create that it puts off and every holder that is in its way, so that the
-// server can be asked about that create before any of them is deleted.
+// wait names the write that it puts off and every holder that is in its way, so that the
+// server can be asked about that write before any of them is deleted.
 func (e *edge) wait(duration time.Duration, holderState string) *Step {
 	postponed := e.claimant.steps[0]
 	wait := postponed.waiting(duration, e.describe(holderState))
-	if postponed.Action == Create || postponed.Action == Recreate {
-		wait.Successor = postponed.Service.DeepCopy()
-	}
+	wait.Successor = postponed.Service.DeepCopy()
 	for _, pin := range e.claimant.pins {
 		wait.Needs = append(wait.Needs, pin.holder.key)
 	}
@@ -191,7 +194,7 @@ func (g *graph) steps(sorted []*node) []Step {
 		switch {
 		case n.eviction != nil:
 			wait := n.eviction.waiting(policy.NextPass, "its own changes follow in a later pass")
-			evictions = append(evictions, n.eviction.standingInFor(n.steps...), wait.standingInFor())
+			evictions = append(evictions, *n.eviction, wait)
 		case n.makesWay():
 			early = append(early, n.earlySteps()...)
 			isEarly.Insert(n)
@@ -201,7 +204,7 @@ func (g *graph) steps(sorted []*node) []Step {
 		switch {
 		case n.eviction != nil || isEarly.Has(n):
 		case n.stop != nil:
-			others = append(others, n.stop.standingInFor(n.steps...))
+			others = append(others, *n.stop)
 		default:
 			others = append(others, n.stepsWithNeeds()...)
 		}
@@ -222,14 +225,15 @@ func (n *node) makesWay() bool {
 func (e *edge) isTaken() bool { return e.isDue() && e.claimant.eviction == nil }
 
 // earlySteps returns the steps of a Service that makes way. If that is a prune, it is no
-// longer one to skip after a failure elsewhere.
+// longer one that waits for its successor.
 func (n *node) earlySteps() []Step {
 	prune := n.steps[0]
 	if !prune.Cleanup {
 		return n.stepsWithNeeds()
 	}
 	prune.Cleanup = false
-	return []Step{prune.standingInFor(n.steps...)}
+	prune.MakesWay = true
+	return []Step{prune}
 }
 
 // stepsWithNeeds returns n's own steps, of which the first names the holders that it relies on.

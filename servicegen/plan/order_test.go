@@ -3,14 +3,13 @@ package plan_test
 import (
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/svckit/svckit/internal/fixture"
+	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/plan"
@@ -66,16 +65,12 @@ func TestContestedPinsConvergeOrBlock(t *testing.T) {
 		opts.Recreate = fixture.Pick(random.IntN, plan.RecreateNever, plan.RecreateIfLossless, plan.RecreateAlways)
 		fixture.Must(apply.Reconcile(t.Context(), server, dealPins(random), opts))
 		desired := dealPins(random)
-		var held []types.NamespacedName
+		held := ""
 		if random.IntN(3) == 0 {
-			held = append(held, fixture.Key(fmt.Sprint("s", random.IntN(4))))
+			held = fmt.Sprint("s", random.IntN(4))
 		}
 		compute := func() plan.Plan {
-			p := fixture.Must(apply.Plan(t.Context(), server, desired, opts))
-			if len(held) > 0 {
-				return p.Hold(held...)
-			}
-			return p
+			return fixture.Must(apply.Plan(t.Context(), server, desired, opts, holding(desired, held)...))
 		}
 
 		history := fmt.Sprintf("round %d, %q, holding %v\n", round, opts.Recreate, held)
@@ -85,9 +80,10 @@ func TestContestedPinsConvergeOrBlock(t *testing.T) {
 			result, _ := apply.Run(t.Context(), server, p) // Each outcome is checked instead.
 			for _, outcome := range result.Outcomes {
 				require.Contains(t, asPlanned, outcome.State, "%s\n%s", outcome, history)
-				require.False(t, outcome.Step.Action.Writes() && slices.Contains(held, outcome.Step.Key), history)
+				require.False(t, outcome.Step.Action.Writes() && outcome.Step.Key.Name == held, history)
 			}
-			if result.RequeueAfter == 0 {
+			// A prune that waits for a blocked or held Service looks again only much later.
+			if result.RequeueAfter == 0 || result.RequeueAfter == policy.RefusalPoll {
 				passesTaken[pass]++
 				break
 			}
@@ -102,7 +98,7 @@ func TestContestedPinsConvergeOrBlock(t *testing.T) {
 				require.NotContains(t, port.Name, "moving", history)
 			}
 		}
-		if opts.Recreate == plan.RecreateAlways && len(held) == 0 {
+		if opts.Recreate == plan.RecreateAlways && held == "" {
 			require.NoError(t, last.Err(), history)
 			for _, want := range desired {
 				stored := server.Service(shape.Key(want))

@@ -5,20 +5,27 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/text"
 )
 
-// Plan is what to do about a set of Services, in the order to do it: first the
+// Plan is what to do about a set of Services and their slices, in the order to do it: first the
 // steps that free a wanted node port or address, then the others in the caller's
-// order, and last the prunes.
+// order, each Service before its slices, and last the prunes.
 //
 // If one of our Services holds a value that another pins, and would not let go in time,
 // as in a swap, it is first moved off that value. It then reaches its own desired
 // state within two more passes, which wait steps ask for.
 type Plan struct {
 	Steps []Step
+	// SkippedBackends says which backends, or which ports of them, are not published and why.
+	// A path such as "backends[2].Address" gives the index of the backend.
+	SkippedBackends field.ErrorList
+	// Warnings name what else keeps a Service's traffic from going where its backends say. They
+	// are for people, and their wording may change.
+	Warnings []string
 }
 
 // Writes returns the number of steps that send a request.
@@ -54,6 +61,12 @@ func (p Plan) String() string {
 		for _, change := range telling(step.Changes) {
 			fmt.Fprintln(&lines, "   ", change)
 		}
+	}
+	for _, problem := range p.SkippedBackends {
+		fmt.Fprintln(&lines, "skipped", text.Printable(problem.Error()))
+	}
+	for _, warning := range p.Warnings {
+		fmt.Fprintln(&lines, "warning:", warning)
 	}
 	return lines.String()
 }

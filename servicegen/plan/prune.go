@@ -2,17 +2,13 @@ package plan
 
 import (
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/shape"
-	"github.com/svckit/svckit/internal/text"
 	"github.com/svckit/svckit/ownership"
 )
 
@@ -43,6 +39,7 @@ func (p *planner) planTeardown(live *corev1.Service) []Step {
 		return p.reportIfTaken(live)
 	}
 	step := &steps[0]
+	step.Controller = p.Ownership.Name
 	step.Cleanup = false // One failure is no reason to keep the others.
 	isGoing := step.Action == Delete || live.DeletionTimestamp != nil
 	if isGoing && len(live.Finalizers) > 0 {
@@ -54,11 +51,12 @@ func (p *planner) planTeardown(live *corev1.Service) []Step {
 // reportIfTaken returns a conflict for a Service that would be ours to delete, if another
 // owner did not control it. Without that, a teardown would be done with the Service still there.
 func (p *planner) reportIfTaken(live *corev1.Service) []Step {
-	if live.DeletionTimestamp != nil || !p.prunesIn(live.Namespace) {
+	controller := metav1.GetControllerOfNoCopy(live)
+	if controller == nil || live.DeletionTimestamp != nil || !p.prunesIn(live.Namespace) || p.spares(live) {
 		return nil
 	}
-	uncontrolled, _ := p.claim.Judge(p.hideReferences(live, isController))
-	if uncontrolled.Verdict != ownership.Ours {
+	uncontrolled, _ := p.claim.Ignoring([]types.UID{controller.UID}, nil).Judge(live)
+	if uncontrolled.Verdict != ownership.Ours && !uncontrolled.LacksOnlyName {
 		return nil
 	}
 	_, conflict := p.claim.Judge(live)
@@ -74,13 +72,18 @@ func (p *planner) planUndesired(live *corev1.Service) []Step {
 		return nil
 	}
 	step := Step{Action: None, Key: shape.Key(live), Live: live.DeepCopy()}
+	step.IsUndesired = true
 	switch {
-	case judgement.Verdict != ownership.Ours:
-		step.Reason = "not desired, but only an exact claim permits a delete"
+	case p.spares(live):
+		step.Reason = "not desired, but spared"
 	case !p.prunesIn(live.Namespace):
 		step.Reason = "not desired, but outside the namespaces to prune"
 	case live.DeletionTimestamp != nil:
 		step.Reason = "already being deleted"
+	case !p.mayDelete(judgement):
+		step.Reason = "not desired, but only an exact claim permits a delete"
+		step.Warnings = []string{leftoverWarning(judgement)}
+		step.NeedsProof = p.mayInherit(judgement)
 	case judgement.Shared:
 		step.Action = Update
 		step.Cleanup = true
@@ -95,89 +98,26 @@ func (p *planner) planUndesired(live *corev1.Service) []Step {
 	return []Step{step}
 }
 
-// holdBackPrunes edits steps to keep each old Service for as long as its successor may be
-// missing. Any desired Service may be that successor.
-func holdBackPrunes(steps []Step) {
-	refused := slices.IndexFunc(steps, func(s Step) bool { return s.Err != nil })
-	missing := slices.IndexFunc(steps, Step.leavesMissing)
-	for i, prune := range steps {
-		switch {
-		case !prune.Cleanup:
-		case refused >= 0:
-			reason := fmt.Sprintf("not pruned while %s is refused", printable(steps[refused].Key))
-			steps[i] = prune.blocked(reason).standingInFor(prune)
-		case missing >= 0:
-			reason := fmt.Sprintf("not pruned until %s exists", printable(steps[missing].Key))
-			steps[i] = Step{Action: None, Key: prune.Key, Live: prune.Live, Reason: reason}.standingInFor(prune)
-		}
-	}
+func (p *planner) spares(live *corev1.Service) bool { return p.Spare != nil && p.Spare(live) }
+
+// mayDelete reports whether a Service that shows our claim is surely ours. When the owner goes,
+// it does not matter which of its controllers made the Service.
+func (p *planner) mayDelete(judgement ownership.Judgement) bool {
+	return judgement.Verdict == ownership.Ours ||
+		judgement.LacksOnlyName && p.Owner.Terminating ||
+		p.mayInherit(judgement) && p.Owner.Confirmed
 }
 
-// leavesMissing reports whether the step is for a desired Service that will be absent, or
-// on its way out, after the pass.
-func (s Step) leavesMissing() bool {
-	switch s.Action {
-	case Delete:
-		return s.Successor != nil
-	case Wait:
-		return s.Live == nil || s.Live.DeletionTimestamp != nil
-	}
-	return s.placement.get().isHeldMissing
+// mayInherit reports whether the Service is that of an earlier owner of our name, and ours to
+// take. Until the owner is confirmed, it may just as well be that of a later one.
+func (p *planner) mayInherit(judgement ownership.Judgement) bool {
+	return judgement.IsInherited && p.Ownership.Takeover != ownership.NoTakeover
 }
 
-func pruneNamespaces(desired []*corev1.Service, opts Options) []string {
-	var namespaces []string
-	switch owner := opts.Owner; {
-	case len(opts.PruneNamespaces) > 0:
-		namespaces = slices.Clone(opts.PruneNamespaces)
-	case owner.Cluster != "":
-		return []string{metav1.NamespaceAll}
-	case owner.Name != "":
-		return []string{owner.Namespace}
-	default:
-		for _, svc := range desired {
-			if svc != nil && svc.Namespace != "" {
-				namespaces = append(namespaces, svc.Namespace)
-			}
-		}
+func leftoverWarning(judgement ownership.Judgement) string {
+	cause := "it has only part of our claim, as after an orphaning or a restore"
+	if judgement.LacksOnlyName {
+		cause = "its claim names no controller, so another may have made it"
 	}
-	if slices.Contains(namespaces, metav1.NamespaceAll) {
-		return []string{metav1.NamespaceAll}
-	}
-	slices.Sort(namespaces)
-	return slices.Compact(namespaces)
-}
-
-func (p *planner) prunesIn(namespace string) bool {
-	_, listed := slices.BinarySearch(p.pruneIn, namespace)
-	return listed || len(p.pruneIn) == 1 && p.pruneIn[0] == metav1.NamespaceAll
-}
-
-// validatePruning refuses the options under which a Service would never be pruned.
-func (p *planner) validatePruning(desired []*corev1.Service) field.ErrorList {
-	if !p.hasClaim {
-		return field.ErrorList{field.Forbidden(prunePath, "needs a claim: an owner with a reference or a marker, or labels")}
-	}
-	if len(p.pruneIn) == 0 {
-		return field.ErrorList{
-			field.Required(pruneNamespacesPath, "neither an owner nor a desired Service says where to prune"),
-		}
-	}
-	var errs field.ErrorList
-	reported := sets.New[string]()
-	for _, svc := range desired {
-		if svc == nil {
-			continue
-		}
-		if svc.Namespace != "" && !p.prunesIn(svc.Namespace) && !reported.Has(svc.Namespace) {
-			reported.Insert(svc.Namespace)
-			problem := fmt.Sprintf("must include %s, which has a desired Service", text.Printable(svc.Namespace))
-			errs = append(errs, field.Required(pruneNamespacesPath, problem))
-		}
-		if ref := metav1.GetControllerOfNoCopy(svc); ref != nil && ref.UID != p.Owner.UID {
-			problem := fmt.Sprintf("the controller of %s must be the Owner", printable(shape.Key(svc)))
-			errs = append(errs, field.Forbidden(prunePath, problem))
-		}
-	}
-	return errs
+	return "not desired, and not pruned because " + cause + ": delete it if nothing needs it"
 }

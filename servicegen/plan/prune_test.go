@@ -24,7 +24,7 @@ func TestPruning(t *testing.T) {
 				},
 				{
 					desired: []string{"db-0", "db-1"},
-					filter:  func(p plan.Plan) plan.Plan { return p.Hold(fixture.Key("db-2")) },
+					held:    "db-2",
 					want:    []planned{{plan.None, "db-0"}, {plan.None, "db-1"}, {plan.None, "db-2"}},
 				},
 				{
@@ -43,25 +43,25 @@ func TestPruning(t *testing.T) {
 					want:    []planned{{plan.Create, "a"}, {plan.Create, "b"}, {plan.Create, "old"}},
 				},
 				{
-					desired: []string{"a: type: NodePort", "b: clusterIP: None", "new", "theirs"},
-					filter:  plan.Plan.CreateOnly,
+					desired:    []string{"a: type: NodePort", "b: clusterIP: None", "new", "theirs"},
+					createOnly: true,
 					want: []planned{
 						{plan.None, "a"},
 						{plan.None, "b"},
 						{plan.Create, "new"},
 						{plan.Conflict, "theirs"},
-						{plan.None, "old"},
+						{plan.Wait, "old"},
 					},
 				},
 			},
 		},
 		{
-			name: "a refusal holds back the prunes",
+			name: "an invalid Service that may be the successor holds back the prune",
 			passes: []pass{
 				{desired: []string{"old", "web"}, want: []planned{{plan.Create, "old"}, {plan.Create, "web"}}},
 				{
 					desired: []string{"web: type: Bad", "new"},
-					want:    []planned{{plan.Invalid, "web"}, {plan.Create, "new"}, {plan.Blocked, "old"}},
+					want:    []planned{{plan.Invalid, "web"}, {plan.Create, "new"}, {plan.Wait, "old"}},
 					stored:  []string{"new", "old", "web"},
 				},
 			},
@@ -86,8 +86,8 @@ func TestPruning(t *testing.T) {
 				{desired: []string{"old"}, want: []planned{{plan.Create, "old"}}},
 				{
 					desired: []string{"new"},
-					filter:  holding("new"),
-					want:    []planned{{plan.None, "new"}, {plan.None, "old"}},
+					held:    "new",
+					want:    []planned{{plan.None, "new"}, {plan.Wait, "old"}},
 					says:    "not pruned until shop/new exists",
 				},
 				{desired: []string{"new"}, want: []planned{{plan.Create, "new"}, {plan.Delete, "old"}}},
@@ -100,12 +100,12 @@ func TestPruning(t *testing.T) {
 				{
 					first:   terminate("new"),
 					desired: []string{"new"},
-					want:    []planned{{plan.Wait, "new"}, {plan.None, "old"}},
+					want:    []planned{{plan.Wait, "new"}, {plan.Wait, "old"}},
 				},
 				{
 					desired: []string{"new"},
-					filter:  holding("new"),
-					want:    []planned{{plan.None, "new"}, {plan.None, "old"}},
+					held:    "new",
+					want:    []planned{{plan.None, "new"}, {plan.Wait, "old"}},
 				},
 				{
 					first:   finalizers("new"),
@@ -124,7 +124,7 @@ func TestPruning(t *testing.T) {
 				{
 					first:   terminate("going"),
 					desired: []string{pinning("new", 30001) + ", clusterIP: 10.96.0.1"},
-					want:    []planned{{plan.Wait, "new"}, {plan.None, "going"}, {plan.None, "old"}},
+					want:    []planned{{plan.Wait, "new"}, {plan.None, "going"}, {plan.Wait, "old"}},
 				},
 				{
 					first:   finalizers("going"),
@@ -141,22 +141,17 @@ func TestPruning(t *testing.T) {
 				{
 					first:   finalizers("new", "example.com/lb"),
 					desired: []string{"new: clusterIP: None"},
-					want:    []planned{{plan.Delete, "new"}, {plan.Wait, "new"}, {plan.None, "old"}},
+					want:    []planned{{plan.Delete, "new"}, {plan.Wait, "new"}, {plan.Wait, "old"}},
 				},
 			},
 		},
 		{
-			name: "holding a blocked Service lets the prunes go ahead",
+			name: "a blocked Service that serves holds back no prune",
 			passes: []pass{
 				{desired: []string{"old", "web"}, want: []planned{{plan.Create, "old"}, {plan.Create, "web"}}},
 				{
 					desired: []string{"web: clusterIP: None"},
-					want:    []planned{{plan.Blocked, "web"}, {plan.Blocked, "old"}},
-				},
-				{
-					desired: []string{"web: clusterIP: None"},
-					filter:  holding("web"),
-					want:    []planned{{plan.None, "web"}, {plan.Delete, "old"}},
+					want:    []planned{{plan.Blocked, "web"}, {plan.Delete, "old"}},
 				},
 			},
 		},

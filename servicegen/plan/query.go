@@ -20,40 +20,34 @@ type Query struct {
 	Selector labels.Selector
 }
 
-// QueryFor returns what to read for a call of [Compute], and fails where that
-// would. apply.Gather carries it out. To check the arguments only once, use a [Planner].
-func QueryFor(desired []*corev1.Service, opts Options) (Query, error) {
-	pass, err := NewPlanner(desired, opts)
-	if err != nil {
-		return Query{}, err
-	}
-	return pass.Query(), nil
-}
-
-// Planner is [QueryFor] and [Compute] for one pass, with the options and the desired
-// set checked only once. Do not edit the desired Services while it is in use. The zero
+// Planner says what to read for one pass, and is [Compute] for it, with the options and the
+// desired set checked only once.
+// Do not edit the desired Services while it is in use. The zero
 // Planner desires nothing, and has zero options.
 type Planner struct {
 	checked planner
-	desired []*corev1.Service
 }
 
 // NewPlanner checks its arguments, and fails where [Compute] would.
-func NewPlanner(desired []*corev1.Service, opts Options) (Planner, error) {
-	p, err := newPlanner(desired, opts)
+func NewPlanner(desired []*corev1.Service, opts Options, members ...Member) (Planner, error) {
+	p, err := newPlanner(desired, opts, members...)
 	if err != nil {
 		return Planner{}, err
 	}
-	return Planner{checked: p, desired: desired}, nil
+	return Planner{checked: p}, nil
 }
 
-// Query returns what to read for [Planner.Compute].
+// Query returns what to read for [Planner.Compute]. apply.Gather carries it out.
 func (pass Planner) Query() Query {
 	if pass.checked.claim == nil {
 		return Query{Selector: labels.Nothing()}
 	}
-	query := Query{List: slices.Clone(pass.checked.pruneIn), Selector: pass.checked.selector}
-	for _, svc := range pass.desired {
+	query := Query{Selector: pass.checked.selector}
+	if pass.checked.Prune {
+		query.List = slices.Clone(pass.checked.namespaces)
+	}
+	for i := range pass.checked.set {
+		svc := pass.checked.set[i].Service
 		// A client cannot ask for an invalid name. Compute reports it.
 		if len(apiserver.ValidateKey(shape.Key(svc), nil)) == 0 {
 			query.Get = append(query.Get, shape.Key(svc))
@@ -67,5 +61,5 @@ func (pass Planner) Compute(live []*corev1.Service) (Plan, error) {
 	if pass.checked.claim == nil {
 		return Plan{}, nil
 	}
-	return pass.checked.compute(pass.desired, live)
+	return pass.checked.compute(live)
 }

@@ -93,7 +93,7 @@ func TestAClaimChangesOverTime(t *testing.T) {
 					want:    []planned{{plan.Create, "web"}},
 				},
 				{
-					opts:       recreating(plan.RecreateAlways),
+					opts:       all(recreating(plan.RecreateAlways), confirmed),
 					desired:    []string{"web: clusterIP: None"},
 					want:       []planned{{plan.Update, "web"}, {plan.Wait, "web"}},
 					references: []string{"main"},
@@ -133,7 +133,7 @@ func TestAClaimChangesOverTime(t *testing.T) {
 		{
 			name: "with no claim, references that are wholly ours need no record",
 			seed: []string{"web: " + fixture.ControlledBy("a")},
-			opts: noClaim,
+			opts: all(noClaim, adopt),
 			passes: []pass{
 				{desired: []string{"web"}, want: []planned{{plan.Conflict, "web"}}},
 				{

@@ -87,9 +87,9 @@ func (m *merger) storedRecord(svc *corev1.Service) (record, bool) {
 }
 
 // needsAnnotation reports whether a record is stored at all. An empty one is stored
-// only to show that the seed has been used.
+// only to show that the seed has been used, or that the Service is ours.
 func (m *merger) needsAnnotation(listed record) bool {
-	return !listed.isEmpty() || m.Record.seed != nil
+	return !listed.isEmpty() || m.Record.seed != nil || m.alwaysRecords
 }
 
 // writeRecord edits body to carry the record that follows from merging desired over live.

@@ -5,7 +5,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/apiserver"
 	"github.com/svckit/svckit/internal/rules"
@@ -18,8 +17,8 @@ type RecreatePolicy string
 
 // The levels of [RecreatePolicy].
 const (
-	// RecreateNever is the default. The text "Never" means the same.
-	RecreateNever RecreatePolicy = ""
+	// RecreateNever is what an empty policy means, except in a [Member], which then has that of its set.
+	RecreateNever RecreatePolicy = "Never"
 	// RecreateIfLossless allows it if the new Service gets every allocation that
 	// still fits. It refuses one that has finalizers, a load balancer's address,
 	// or no selector and so perhaps hand-written Endpoints.
@@ -29,19 +28,11 @@ const (
 	RecreateAlways RecreatePolicy = "Always"
 )
 
-// Validate checks a policy that came from a flag or a resource, and reports a problem at path.
-func (p RecreatePolicy) Validate(path *field.Path) field.ErrorList {
-	if p == RecreateNever {
-		return nil
-	}
-	return rules.OneOf(path, p, "Never", RecreateIfLossless, RecreateAlways)
-}
-
 func (p RecreatePolicy) allowsAny() bool { return p == RecreateIfLossless || p == RecreateAlways }
 
-// Check returns a *[BlockedError] if merged, a result of [Merge], needs a recreate
+// check returns a *[BlockedError] if merged, a result of [Merge], needs a recreate
 // that the policy does not allow.
-func (p RecreatePolicy) Check(merged Merged) error {
+func (p RecreatePolicy) check(merged Merged) error {
 	switch {
 	case len(merged.Frozen) == 0 || merged.Service == nil || p == RecreateAlways:
 		return nil
@@ -92,51 +83,4 @@ func prepareRecreate(body, desired, live *corev1.Service) []string {
 		loses = append(loses, "any hand-written Endpoints")
 	}
 	return loses
-}
-
-// Undo returns the create that puts the old Service back, with its addresses and node
-// ports, after a recreate has deleted it and failed. It is nil for any other step.
-// It is for those who run plans themselves: apply.Run calls it.
-//
-// Given the server's refusal, the body has a note of it, so that later plans do not
-// try the same recreate again. Pass nil for a failure that is likely to pass.
-func (s Step) Undo(refusal error) *corev1.Service {
-	if s.Action != Recreate || s.Live == nil {
-		return nil
-	}
-	old := s.Live.DeepCopy()
-	apiserver.ClearIdentity(old)
-	apiserver.DropUnshareableNodePorts(old.Spec.Ports, nil)
-	if refusal != nil && s.goal != nil {
-		putNote(old, s.goal.desired, "the create was refused: "+refusal.Error())
-	}
-	return old
-}
-
-// Noted returns the update to send after a create or recreate, if stored, the server's
-// answer, would make the next pass recreate the Service: a webhook has overridden a
-// field that no update can change. It is stored with a note that blocks that recreate.
-// Otherwise Noted returns nil. Like [Step.Undo], it is for those who run plans themselves.
-func (s Step) Noted(stored *corev1.Service) *corev1.Service {
-	creates := s.Action == Create || s.Action == Recreate
-	if !creates || s.goal == nil || !s.Recreate.allowsAny() {
-		return nil
-	}
-	notKept := s.NotKept(stored)
-	if len(notKept) == 0 {
-		return nil
-	}
-	frozen := slices.Concat(s.goal.frozen, s.nextMerge(stored).Frozen)
-	var lost []Field
-	for _, change := range notKept {
-		if slices.Contains(frozen, change.Field) && !slices.Contains(lost, change.Field) {
-			lost = append(lost, change.Field)
-		}
-	}
-	if len(lost) == 0 {
-		return nil
-	}
-	noted := stored.DeepCopy()
-	putNote(noted, s.goal.desiredOf(lost), "the server did not keep "+joinFields(lost))
-	return noted
 }

@@ -16,6 +16,9 @@ import (
 // A field out of scope is still changed where the server would otherwise refuse the
 // rest: an ExternalName Service gets desired's externalName if it has none.
 type Scope struct {
+	// isSet is false for the zero Scope, with which a [Member] has that of its set.
+	isSet bool
+
 	// only counts if isLimited, as Only() manages nothing.
 	only      []Field
 	isLimited bool
@@ -28,7 +31,9 @@ type Scope struct {
 
 // Only manages the named fields and leaves the others as they are. With no fields,
 // a Service is created and pruned but never updated, except for its claim.
-func Only(fields ...Field) Scope { return Scope{only: slices.Clone(fields), isLimited: true} }
+func Only(fields ...Field) Scope {
+	return Scope{isSet: true, only: slices.Clone(fields), isLimited: true}
+}
 
 // Except leaves the named fields to someone else, such as the selector key that
 // a rollout controller sets: Except(FieldKey(FieldSelector, "rollouts-pod-template-hash")).
@@ -38,16 +43,17 @@ func Except(fields ...Field) Scope { return Scope{}.Except(fields...) }
 // Exactly makes the named fields wholly ours: what desired does not set there is
 // removed, whoever set it. The other fields follow the rules of [Merge], and
 // allocations are still kept. It also takes [FieldPortOrder] and [FieldOwnerReferences].
-func Exactly(fields ...Field) Scope { return Scope{exact: slices.Clone(fields)} }
+func Exactly(fields ...Field) Scope { return Scope{isSet: true, exact: slices.Clone(fields)} }
 
 // Everything is [Exactly] for every label, annotation and spec field. It keeps a
 // loadBalancerClass that we did not set, because webhooks add one and no update can
 // remove it. Allocations, finalizers and others' owner references are kept too.
-func Everything() Scope { return Scope{everything: true} }
+func Everything() Scope { return Scope{isSet: true, everything: true} }
 
 // Except returns the scope without the named fields, which are as for the function
 // [Except]: Everything().Except(FieldAppProtocol).
 func (s Scope) Except(fields ...Field) Scope {
+	s.isSet = true
 	s.except = slices.Concat(s.except, fields)
 	return s
 }

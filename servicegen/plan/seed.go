@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/rules"
 )
 
@@ -18,7 +19,8 @@ type seed struct {
 // SeededFromManager returns a Record that starts from what the named field manager
 // owns in metadata.managedFields, by server-side apply or by updates. The labels,
 // annotations and optional fields that your earlier code set are then ours to remove.
-// What another manager owns as well is left alone, as are owner references.
+// What another manager owns as well is left alone, as are owner references. A name that many
+// programs have by default, such as "manager", is an error.
 //
 // A seed is used once, on a Service that has no record yet, so your cache must not
 // strip managedFields. From then on the Service keeps a record even if it lists nothing.
@@ -45,6 +47,13 @@ func (s *seed) validate() field.ErrorList {
 	errs := rules.ValidateFields(s.fields, "Record")
 	if slices.Contains(s.managers, "") {
 		errs = append(errs, field.Required(field.NewPath("Record"), "the field manager to seed from needs a name"))
+	}
+	for _, name := range s.managers {
+		if policy.IsSharedFieldManager(name) {
+			const problem = "other programs write under this name too, and would lose what they set: " +
+				"list your own keys with SeededWith"
+			errs = append(errs, field.Invalid(field.NewPath("Record"), name, problem))
+		}
 	}
 	return errs
 }

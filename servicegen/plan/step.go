@@ -4,16 +4,17 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/svckit/svckit/internal/detail"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
-	"github.com/svckit/svckit/internal/text"
 	"github.com/svckit/svckit/ownership"
 	"github.com/svckit/svckit/portdiff"
 )
@@ -50,44 +51,71 @@ func (a Action) Writes() bool {
 	return a == Create || a == Update || a == Recreate || a == Delete || a == Status
 }
 
-// Step is one thing to do, or not to do, to one Service.
+// Kind is the kind of object that a [Step] is about.
+type Kind string
+
+// The kinds. The zero Kind is a Service.
+const (
+	KindEndpointSlice Kind = "EndpointSlice"
+	// KindEndpoints is the older Endpoints object, which is only ever deleted.
+	KindEndpoints Kind = "Endpoints"
+)
+
+// Step is one thing to do, or not to do, to one object.
 type Step struct {
 	Action Action
-	Key    types.NamespacedName
+	// Kind is empty for a Service.
+	Kind Kind
+	Key  types.NamespacedName
 	// Reason says why, for people. Its wording may change.
 	Reason  string
 	Changes []Change
-	// Service is the exact body to send for a create, update, recreate or status.
+
+	// Service is the exact body to send for a create, update, recreate or status of a Service.
 	Service *corev1.Service
-	// Successor is the body of a create that a later pass is to send. It is set on a delete
-	// that begins a recreate, and on a wait for another Service's node port or address.
-	Successor *corev1.Service
 	// Live is the Service as it was read, or nil if there was none.
 	Live *corev1.Service
+	// Slice is the exact body to send for a create or update of an EndpointSlice. It is nil
+	// in the one step that stands for all the slices of a Service that is written first.
+	Slice *discoveryv1.EndpointSlice
 	// Wait is how long a wait step asks for.
 	Wait time.Duration
-	// Err is set on a refusal: a *[BlockedError], an *ownership.ConflictError or
-	// an *[InvalidError].
+	// Err is set on a refusal: a *[BlockedError], an *ownership.ConflictError, an
+	// *[InvalidError], or the error that a [Member] came with.
 	Err error
-	// Needs names the Services whose earlier steps free a node port or address
-	// that this one claims. If one of those fails, this step is skipped.
-	Needs []types.NamespacedName
-	// Cleanup marks a prune that is skipped after any failure.
-	Cleanup bool
-	// Warnings are those that the server is expected to give for Service.
+
+	// Warnings name what may surprise, such as those that the server is expected to give.
 	Warnings []string
 	// Recreate is the policy under which a write was planned.
 	Recreate RecreatePolicy
 
+	forRunner
 	// goal is set on the steps that [Write] makes, if they have a Service.
 	goal *goal
-	// placement, if set, is what [Plan.Hold] needs to order the plan again.
-	placement *placement
 }
+
+type forRunner = detail.Step
 
 // String returns the step as one line.
 func (s Step) String() string {
-	return fmt.Sprintf("%s %s: %s", s.Action, text.Printable(s.Key.String()), s.Reason)
+	subject := printable(s.Key)
+	switch {
+	case s.Kind != "" && s.Key.Name == "":
+		subject = string(s.Kind)
+	case s.Kind != "":
+		subject = string(s.Kind) + " " + subject
+	}
+	return fmt.Sprintf("%s %s: %s", s.Action, subject, s.Reason)
+}
+
+// isDestructive reports whether the step deletes something, moves it, or gives a Service to the
+// garbage collector if an owner is gone.
+func (s Step) isDestructive() bool {
+	if s.Action == Delete || s.Action == Recreate || s.Cleanup || s.MakesWay {
+		return true
+	}
+	isNew := func(ref metav1.OwnerReference) bool { return indexOfReference(s.Live.OwnerReferences, ref) < 0 }
+	return s.Action == Update && slices.ContainsFunc(s.Service.OwnerReferences, isNew)
 }
 
 // Event holds the arguments for an event recorder.
@@ -98,21 +126,10 @@ type Event struct {
 	Reason string
 	// Message is one line of at most 1,024 bytes.
 	Message string
-}
-
-// Event returns the step as an Event, which is a warning for a refusal.
-func (s Step) Event() Event {
-	action := string(s.Action)
-	first := min(len(action), 1)
-	event := Event{
-		Type:    corev1.EventTypeNormal,
-		Reason:  "Service" + strings.ToUpper(action[:first]) + action[first:],
-		Message: text.EventMessage(s.String()),
-	}
-	if s.Err != nil {
-		event.Type = corev1.EventTypeWarning
-	}
-	return event
+	// Action is that of the step.
+	Action Action
+	// Related is the object that the step is about, or is empty if there is none.
+	Related corev1.ObjectReference
 }
 
 // NotKept returns how stored, the server's answer to the step, falls short: the step's
@@ -136,8 +153,11 @@ func (s Step) NotKept(stored *corev1.Service) []Change {
 			matters.Delete(f.Field)
 		}
 	}
-	for _, change := range s.nextMerge(stored).Changes {
-		matters.Insert(change.Field)
+	// The body of an update repeats all that others set, which they are free to change.
+	if s.goal != nil && (!s.goal.isBody || s.Action != Update) {
+		for _, change := range s.goal.nextMerge(stored).Changes {
+			matters.Insert(change.Field)
+		}
 	}
 	return slices.DeleteFunc(diff(sent, stored), func(c Change) bool { return !matters.Has(c.Field) })
 }
@@ -151,13 +171,12 @@ func (s *Step) markInterim() {
 }
 
 // nextMerge returns what the next pass will make of stored, or nothing if that is not known.
-func (s Step) nextMerge(stored *corev1.Service) Merged {
-	// The body of an update repeats all that others set, which they are free to change.
-	if s.goal == nil || s.goal.isInterim || s.goal.isBody && s.Action == Update {
+func (g *goal) nextMerge(stored *corev1.Service) Merged {
+	if g.isInterim {
 		return Merged{}
 	}
-	m := s.goal.merger
-	next, _ := m.merge(s.goal.desired, stored) // The next pass will report the error itself.
+	m := g.merger
+	next, _ := m.merge(g.desired, stored) // The next pass will report the error itself.
 	return next
 }
 
@@ -175,5 +194,12 @@ func Refusal(key types.NamespacedName, err error) Step {
 
 // waiting returns a wait step for the same Service.
 func (s Step) waiting(duration time.Duration, reason string) Step {
-	return Step{Action: Wait, Key: s.Key, Live: s.Live.DeepCopy(), Wait: duration, Reason: reason}
+	wait := Step{Action: Wait, Key: s.Key, Live: s.Live.DeepCopy(), Wait: duration, Reason: reason}
+	wait.IsUndesired = s.IsUndesired
+	return wait
+}
+
+// blocked returns a blocked step for the same Service.
+func (s Step) blocked(reason string) Step {
+	return refusalFor(s.Key, s.Live, &BlockedError{Service: s.Key, Reason: reason})
 }

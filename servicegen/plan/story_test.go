@@ -2,6 +2,7 @@ package plan_test
 
 import (
 	"errors"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -32,8 +33,10 @@ type pass struct {
 	// first is what someone else does before the pass.
 	first   event
 	opts    option
-	filter  func(plan.Plan) plan.Plan
 	desired []string
+	// held names a Service that is held, desired or not. With createOnly all are while they exist.
+	held       string
+	createOnly bool
 	// want is the plan, and says is part of its text.
 	want []planned
 	says string
@@ -70,11 +73,23 @@ func all(options ...option) option {
 func recreating(policy plan.RecreatePolicy) option {
 	return func(o *plan.Options) { o.Recreate = policy }
 }
+func confirmed(o *plan.Options) { o.Owner.Confirmed = true }
+
 func scoped(scope plan.Scope) option { return func(o *plan.Options) { o.Merge.Scope = scope } }
 
-func holding(name string) func(plan.Plan) plan.Plan {
-	return func(p plan.Plan) plan.Plan { return p.Hold(fixture.Key(name)) }
+// holding returns the member that holds the named Service, or none for "".
+func holding(desired []*corev1.Service, name string) []apply.Member {
+	if name == "" {
+		return nil
+	}
+	held := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: fixture.Namespace, Name: name}}
+	if i := slices.IndexFunc(desired, func(svc *corev1.Service) bool { return svc.Name == name }); i >= 0 {
+		held = desired[i]
+	}
+	return []apply.Member{{Service: held, Hold: func(*corev1.Service) bool { return true }}}
 }
+
+func whileItExists(live *corev1.Service) bool { return live != nil }
 
 func editing(name string, change func(*corev1.Service)) event {
 	return func(s *servicetest.Server) error { return s.Edit(fixture.Key(name), change) }
@@ -111,19 +126,18 @@ func (p pass) run(t *testing.T, server *servicetest.Server, opts plan.Options) {
 		require.NoError(t, p.first(server))
 	}
 	desired := fixture.Services(p.desired...)
-	compute := func() plan.Plan {
-		computed := fixture.Must(apply.Plan(t.Context(), server, desired, opts))
-		if p.filter != nil {
-			return p.filter(computed)
+	members := holding(desired, p.held)
+	if p.createOnly {
+		for _, svc := range desired {
+			members = append(members, apply.Member{Service: svc, Hold: whileItExists})
 		}
-		return computed
+	}
+	compute := func() plan.Plan {
+		return fixture.Must(apply.Plan(t.Context(), server, desired, opts, members...))
 	}
 	computed := compute()
 	require.Equal(t, p.want, plannedIn(computed), computed.String())
 	require.Contains(t, computed.String(), p.says)
-	if p.filter == nil {
-		require.Equal(t, p.want, plannedIn(computed.Hold()), "holding nothing must change nothing")
-	}
 
 	server.Reset()
 	result, err := apply.Run(t.Context(), server, computed)
@@ -162,7 +176,7 @@ func requireRanAsPlanned(t *testing.T, server *servicetest.Server, p plan.Plan, 
 }
 
 // asPlanned has the states of a step that met with no surprise.
-var asPlanned = []apply.State{apply.Unchanged, apply.Applied, apply.Waiting, apply.Refused}
+var asPlanned = []apply.OutcomeState{apply.Unchanged, apply.Applied, apply.Waiting, apply.Refused, apply.Held}
 
 func plannedIn(p plan.Plan) []planned {
 	var steps []planned

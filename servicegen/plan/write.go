@@ -41,7 +41,7 @@ type WriteOptions struct {
 // The error is an *[InvalidError] for a body that the server would refuse, and a
 // *[BlockedError] for a recreate that is not allowed. [Refusal] turns it into a step.
 func Write(live, body *corev1.Service, opts WriteOptions) ([]Step, error) {
-	errs := opts.Recreate.Validate(field.NewPath("Recreate"))
+	errs := policy.ValidateRecreate(opts.Recreate, recreatePath)
 	if body == nil {
 		errs = append(errs, field.Required(field.NewPath("body"), ""))
 	} else if ports := len(body.Spec.Ports); ports > policy.MaxPorts {
@@ -92,7 +92,7 @@ func (m *merger) assess(live, body, desired *corev1.Service) (Merged, field.Erro
 // stepsFor is the second half of Write, for a body that m merged from desired.
 func (m *merger) stepsFor(live, desired *corev1.Service, merged Merged, recreate RecreatePolicy) ([]Step, error) {
 	g := goal{merger: *m, desired: desired}
-	return g.steps(live, withoutStaleNote(live, desired, merged), recreate)
+	return g.steps(live, m.withoutStaleNote(live, desired, merged), recreate)
 }
 
 // goal is what a write is for. A step keeps it, to judge the server's answer by.
@@ -109,7 +109,7 @@ type goal struct {
 }
 
 // steps returns one step, or a delete and a wait.
-func (g goal) steps(live *corev1.Service, merged Merged, recreate RecreatePolicy) ([]Step, error) {
+func (g *goal) steps(live *corev1.Service, merged Merged, recreate RecreatePolicy) ([]Step, error) {
 	if merged.Service == nil {
 		return upToDate(live.DeepCopy()), nil
 	}
@@ -122,8 +122,9 @@ func (g goal) steps(live *corev1.Service, merged Merged, recreate RecreatePolicy
 		Changes:  merged.Changes,
 		Warnings: g.merger.server.Warnings(merged.Service, nil),
 		Recreate: recreate,
-		goal:     &g,
+		goal:     g,
 	}
+	step.Notes = g
 	switch {
 	case live == nil:
 		step.Action = Create
@@ -138,8 +139,8 @@ func (g goal) steps(live *corev1.Service, merged Merged, recreate RecreatePolicy
 }
 
 // recreateSteps completes a step whose change no update can make.
-func (g goal) recreateSteps(step Step, merged Merged) ([]Step, error) {
-	if err := step.Recreate.Check(merged); err != nil {
+func (g *goal) recreateSteps(step Step, merged Merged) ([]Step, error) {
+	if err := step.Recreate.check(merged); err != nil {
 		return nil, err
 	}
 	if err := g.checkNote(step.Live); err != nil {
@@ -157,20 +158,20 @@ func (g goal) recreateSteps(step Step, merged Merged) ([]Step, error) {
 		return []Step{step}, nil
 	}
 	deletion := Step{
-		Action:    Delete,
-		Key:       step.Key,
-		Live:      step.Live,
-		Reason:    step.Reason,
-		Recreate:  step.Recreate,
-		Successor: successor,
+		Action:   Delete,
+		Key:      step.Key,
+		Live:     step.Live,
+		Reason:   step.Reason,
+		Recreate: step.Recreate,
 	}
+	deletion.Successor = successor
 	wait := deletion.waiting(policy.FinalizerPoll, "the Service can be created once its finalizers have run")
 	return []Step{deletion, wait}, nil
 }
 
 // successor returns the body of the create that will follow the delete of live, or
 // the reason to expect that it would be refused.
-func (g goal) successor(live *corev1.Service, merged Merged) (*corev1.Service, error) {
+func (g *goal) successor(live *corev1.Service, merged Merged) (*corev1.Service, error) {
 	body := merged.Service
 	if len(live.Finalizers) > 0 && !g.isBody {
 		// The pass that creates it will know only desired, which has to stand alone.

@@ -91,8 +91,14 @@ func TestWrite(t *testing.T) {
 	}
 }
 
+// recorded returns the live set of a Service that is ours with no claim.
+func recorded(svc *corev1.Service) []*corev1.Service {
+	svc.Annotations = map[string]string{"svckit/managed": "v1"}
+	return []*corev1.Service{svc}
+}
+
 func TestComputeTakesNeverFromAFlag(t *testing.T) {
-	live := fixture.Services("web: clusterIP: 10.96.0.7")
+	live := recorded(fixture.Web("clusterIP: 10.96.0.7"))
 	p, err := plan.Compute(fixture.Services("web: clusterIP: None"), live, plan.Options{Recreate: "Never"})
 	require.NoError(t, err)
 	assert.Equal(t, plan.Blocked, p.Steps[0].Action)
@@ -102,8 +108,8 @@ func TestWriteStepsCarryTheWarningsOfTheirVersion(t *testing.T) {
 	desired := fixture.Services("web: externalIPs: [192.0.2.1]")
 	for name, live := range map[string][]*corev1.Service{
 		"create":   nil,
-		"update":   fixture.Services("web"),
-		"recreate": fixture.Services("web: clusterIP: None"),
+		"update":   recorded(fixture.Web("")),
+		"recreate": recorded(fixture.Web("clusterIP: None")),
 	} {
 		t.Run(name, func(t *testing.T) {
 			stepOn := func(minor uint) plan.Step {
@@ -122,7 +128,7 @@ func TestWriteStepsCarryTheWarningsOfTheirVersion(t *testing.T) {
 func TestARecreateBehindAFinalizerNeedsADesiredServiceThatCanStandAlone(t *testing.T) {
 	// This range is out of scope for the merge, but the later create would send it.
 	const legacy = "type: LoadBalancer, loadBalancerSourceRanges: [10.1.2.3/8]"
-	live := fixture.Services("web: finalizers: [example.com/lb], loadBalancerClass: a, type: LoadBalancer")
+	live := recorded(fixture.Web("finalizers: [example.com/lb], loadBalancerClass: a, type: LoadBalancer"))
 	opts := plan.Options{Recreate: plan.RecreateAlways}
 	opts.Merge.Scope = plan.Except(plan.FieldLoadBalancerSourceRanges)
 
@@ -165,7 +171,8 @@ func TestTheStoredNoteOfAFailedRecreate(t *testing.T) {
 func TestWriteDoesNotRepeatARefusedRecreate(t *testing.T) {
 	opts := plan.WriteOptions{Recreate: plan.RecreateAlways}
 	recreate := fixture.Must(plan.Write(fixture.Web("clusterIP: 10.96.0.7"), fixture.Web("clusterIP: 10.96.0.8"), opts))[0]
-	live := recreate.Undo(errors.New("taken"))
+	live := recreate.Live
+	recreate.Notes.PutRefusal(live, errors.New("taken"))
 
 	_, err := plan.Write(live, fixture.Web("clusterIP: 10.96.0.8, annotations: {svckit/agreed: later}"), opts)
 	assert.ErrorContains(t, err, "taken")
@@ -183,8 +190,8 @@ func TestWriteDoesNotRecreateForAValueThatACreateDidNotKeep(t *testing.T) {
 	const allocated = ", clusterIP: 10.96.0.7, ports: [{name: http, port: 80, nodePort: 30001}]"
 	opts := plan.WriteOptions{Recreate: plan.RecreateAlways}
 	create := fixture.Must(plan.Write(nil, fixture.Web(balancer+"wanted"), opts))[0]
-	live := create.Noted(fixture.Web(balancer + "forced" + allocated))
-	require.NotNil(t, live)
+	live := fixture.Web(balancer + "forced" + allocated)
+	create.Notes.PutNotKept(live, []plan.Field{plan.FieldLoadBalancerClass})
 
 	_, err := plan.Write(live, fixture.Web(balancer+"wanted"+allocated), opts)
 	assert.ErrorContains(t, err, "did not keep spec.loadBalancerClass")

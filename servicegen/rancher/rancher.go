@@ -15,7 +15,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -199,22 +198,11 @@ func fallback(w *servicegen.Workload, opts Options) servicegen.Template {
 
 // PlanOptions returns the options under which the workload's Services are Rancher's:
 // they are known by the UID in their owner reference alone, are pruned, and switch
-// between headless and not. Pass the plan through [PruneOnlyGenerated].
+// between headless and not. One that lacks Rancher's mark of a generated Service is never pruned.
 func PlanOptions(w servicegen.Workload) plan.Options {
 	return plan.Options{
 		Owner: w.Owner, Ownership: ownership.Policy{Marker: ownership.NoMarker()},
 		Prune: true, Recreate: plan.RecreateIfLossless, Merge: plan.MergeOptions{Record: plan.NoRecord()},
+		Spare: func(live *corev1.Service) bool { return !metav1.HasAnnotation(live.ObjectMeta, madeAnnotation) },
 	}
-}
-
-// PruneOnlyGenerated holds back the prune of each Service that the workload owns
-// but that lacks Rancher's mark of a generated one.
-func PruneOnlyGenerated(p plan.Plan) plan.Plan {
-	var spared []types.NamespacedName
-	for _, step := range p.Steps {
-		if step.Action == plan.Delete && step.Live != nil && !metav1.HasAnnotation(step.Live.ObjectMeta, madeAnnotation) {
-			spared = append(spared, step.Key)
-		}
-	}
-	return p.Hold(spared...)
 }

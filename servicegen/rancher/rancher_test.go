@@ -225,7 +225,7 @@ func TestAServiceThatRancherMade(t *testing.T) {
 				c.edit(live)
 			}
 			desired := fixture.Must(rancher.Generate(w, rancher.Options{}))
-			p := rancher.PruneOnlyGenerated(fixture.Must(plan.Compute(desired, []*corev1.Service{live}, rancher.PlanOptions(w))))
+			p := fixture.Must(plan.Compute(desired, []*corev1.Service{live}, rancher.PlanOptions(w)))
 
 			var got plan.Step
 			for _, step := range p.Steps {
@@ -356,8 +356,7 @@ func TestPure(t *testing.T) {
 				text,
 				formatErr,
 				value,
-				rancher.PlanOptions(in.w),
-				rancher.PruneOnlyGenerated(plan.Plan{Steps: []plan.Step{{Action: plan.Delete, Live: in.svc}}}),
+				rancher.PlanOptions(in.w).Owner,
 			}
 		}))
 	}

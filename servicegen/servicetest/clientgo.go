@@ -73,7 +73,8 @@ type (
 // Go infers the type arguments, so this package need not import client-go.
 // The Services that the clientset already has are seeded, and the error is that of
 // [Server.Seed]. Watches and informers on the clientset see all that the server stores.
-// Of patches, only JSON merge patches are supported, and of dry runs only creates.
+// Of patches, only JSON merge patches are supported, and of dry runs only those that create
+// or change a Service.
 func Install[T tracker, A action, R ~func(A) (bool, runtime.Object, error)](
 	clientset fakeClientset[T, R],
 	server *Server,
@@ -134,6 +135,7 @@ func (s *Server) answer(request action) (runtime.Object, error) {
 		key.Name = named.GetName()
 	}
 	put, patch := s.Update, s.Patch
+	isOfStatus := request.GetSubresource() == "status"
 	switch subresource := request.GetSubresource(); subresource {
 	case "":
 	case "status":
@@ -160,7 +162,11 @@ func (s *Server) answer(request action) (runtime.Object, error) {
 		return s.Create(ctx, svc)
 	case updateAction:
 		svc, err := bodyOf(request.GetObject(), key.Namespace)
-		if err := cmp.Or(err, refuseDryRun(request.GetUpdateOptions().DryRun)); err != nil {
+		dryRun := request.GetUpdateOptions().DryRun
+		if err == nil && len(dryRun) > 0 && !isOfStatus {
+			return svc, s.DryRunUpdate(ctx, nil, svc)
+		}
+		if err := cmp.Or(err, refuseDryRun(dryRun)); err != nil {
 			return nil, err
 		}
 		return put(ctx, nil, svc)
@@ -168,7 +174,11 @@ func (s *Server) answer(request action) (runtime.Object, error) {
 		if request.GetPatchType() != types.MergePatchType {
 			return nil, notSupported(string(request.GetPatchType()))
 		}
-		if err := refuseDryRun(request.GetPatchOptions().DryRun); err != nil {
+		dryRun := request.GetPatchOptions().DryRun
+		if len(dryRun) > 0 && !isOfStatus {
+			return s.DryRunPatch(ctx, key, request.GetPatch())
+		}
+		if err := refuseDryRun(dryRun); err != nil {
 			return nil, err
 		}
 		return patch(ctx, key, request.GetPatch())

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/svckit/svckit/ownership"
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/plan"
 	"github.com/svckit/svckit/servicegen/servicetest"
@@ -33,8 +34,9 @@ func ExampleServer() {
 		log.Fatal(err)
 	}
 
+	opts := plan.Options{Ownership: ownership.Policy{Takeover: ownership.Adopt}}
 	for range 3 {
-		if _, err := apply.Reconcile(context.Background(), server, []*corev1.Service{web()}, plan.Options{}); err != nil {
+		if _, err := apply.Reconcile(context.Background(), server, []*corev1.Service{web()}, opts); err != nil {
 			log.Fatal(err)
 		}
 	}
@@ -58,10 +60,7 @@ func ExampleSpy_Inject() {
 
 func ExampleCache() {
 	server := servicetest.NewServer(servicetest.Options{})
-	stale := struct {
-		apply.Reader
-		apply.Applier
-	}{servicetest.Cache(server.Services()...), server}
+	stale := apply.Funcs{GetFunc: servicetest.Cache(server.Services()...).Get, CreateFunc: server.Create}
 	for range 2 {
 		result, err := apply.Reconcile(context.Background(), stale, []*corev1.Service{web()}, plan.Options{})
 		fmt.Println(result.Outcomes[0].State, result.RequeueAfter, err)

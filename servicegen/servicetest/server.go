@@ -32,8 +32,8 @@ type Options struct {
 	Now func() time.Time
 }
 
-// Server stores Services in memory. It is an [apply.Client], [apply.StatusApplier] and
-// [apply.DryRunner], and safe for concurrent use. The same requests always get the same
+// Server stores Services in memory. It is an [apply.Client] and an
+// [apply.EndpointsClient], and safe for concurrent use. The same requests always get the same
 // answers. Like a real dry run, its own overlooks a cluster IP that is taken and a node
 // port that is out of range.
 //
@@ -56,6 +56,14 @@ func NewServer(opts Options) *Server {
 func (s *Server) Patch(ctx context.Context, key types.NamespacedName, patch []byte) (*corev1.Service, error) {
 	return s.write(ctx, Request{Patch, key}, func() (*corev1.Service, error) {
 		return s.store.patch(ctx, key, patch, s.store.update)
+	})
+}
+
+// DryRunPatch is [Server.Patch] as a dry run. It is recorded as [DryRunUpdate].
+func (s *Server) DryRunPatch(ctx context.Context, key types.NamespacedName, patch []byte) (*corev1.Service, error) {
+	s.read(Request{DryRunUpdate, key})
+	return s.store.patch(ctx, key, patch, func(svc *corev1.Service) (*corev1.Service, error) {
+		return s.store.dryRun(s.store.preparePut, svc)
 	})
 }
 

@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/svckit/svckit/servicegen/apply"
 )
 
 // The verbs of the writes that a [Server] gets as an [apply.EndpointsClient]. Its reads
@@ -21,6 +23,9 @@ const (
 	DeleteEndpoints Verb = "delete-endpoints"
 )
 
+// EndpointsClient implements [apply.Client]. It returns the Server itself.
+func (s *Server) EndpointsClient() apply.EndpointsClient { return s }
+
 // GetSlice implements [apply.EndpointsClient].
 func (s *Server) GetSlice(ctx context.Context, key types.NamespacedName) (*discoveryv1.EndpointSlice, error) {
 	s.read(Request{Get, key})
@@ -32,6 +37,15 @@ func (s *Server) GetSlice(ctx context.Context, key types.NamespacedName) (*disco
 
 // ListSlices implements [apply.EndpointsClient].
 func (s *Server) ListSlices(
+	ctx context.Context,
+	namespace string,
+	selector labels.Selector,
+) ([]*discoveryv1.EndpointSlice, error) {
+	return s.ListSlicesUncached(ctx, namespace, selector)
+}
+
+// ListSlicesUncached implements [apply.EndpointsClient].
+func (s *Server) ListSlicesUncached(
 	ctx context.Context,
 	namespace string,
 	selector labels.Selector,

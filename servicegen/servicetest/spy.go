@@ -2,7 +2,6 @@ package servicetest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -27,8 +26,9 @@ const (
 	Patch        Verb = "patch"
 	UpdateStatus Verb = "update-status"
 	Delete       Verb = "delete"
-	// DryRunCreate stores nothing, so it is no write.
+	// A dry run stores nothing, so it is no write.
 	DryRunCreate Verb = "dry-run-create"
+	DryRunUpdate Verb = "dry-run-update"
 )
 
 // Request is one call that a [Spy] saw, whether or not it succeeded.
@@ -43,7 +43,7 @@ func (r Request) String() string { return fmt.Sprintf("%s %s", r.Verb, r.Key) }
 
 // Spy passes requests on to a client, records them, and injects faults. Count
 // requests and not resourceVersions: a needless update changes nothing, and yet
-// costs a request. It has whichever optional abilities its client has.
+// costs a request.
 type Spy struct {
 	client apply.Client
 
@@ -66,7 +66,7 @@ func (s *Spy) Requests() []Request {
 // Writes is [Spy.Requests] without the reads and the dry runs.
 func (s *Spy) Writes() []Request {
 	return slices.DeleteFunc(s.Requests(), func(r Request) bool {
-		return r.Verb == Get || r.Verb == List || r.Verb == DryRunCreate
+		return r.Verb == Get || r.Verb == List || r.Verb == DryRunCreate || r.Verb == DryRunUpdate
 	})
 }
 
@@ -95,13 +95,12 @@ func (s *Spy) List(ctx context.Context, namespace string, selector labels.Select
 	return spiedReader{s, s.client}.List(ctx, namespace, selector)
 }
 
-// Uncached implements [apply.UncachedReader]. Its reads are recorded too.
+// Uncached implements [apply.Client]. Its reads are recorded too.
 func (s *Spy) Uncached() apply.Reader {
-	client, ok := s.client.(apply.UncachedReader)
-	if !ok || client.Uncached() == nil {
+	if s.client.Uncached() == nil {
 		return nil
 	}
-	return spiedReader{s, client.Uncached()}
+	return spiedReader{s, s.client.Uncached()}
 }
 
 type spiedReader struct {
@@ -119,29 +118,26 @@ func (r spiedReader) List(ctx context.Context, namespace string, selector labels
 	return r.reader.List(ctx, namespace, selector)
 }
 
-// DryRunCreate implements [apply.DryRunner]. No injected fault strikes it.
+// DryRunCreate implements [apply.Client]. No injected fault strikes a dry run.
 func (s *Spy) DryRunCreate(ctx context.Context, svc *corev1.Service) error {
-	client, ok := s.client.(apply.DryRunner)
-	if !ok {
-		return unsupported("DryRunner")
-	}
 	s.read(Request{DryRunCreate, keyOf(svc)})
-	return client.DryRunCreate(ctx, svc)
+	return s.client.DryRunCreate(ctx, svc)
 }
 
-// ConfirmOwner implements [apply.OwnerConfirmer]. It is not recorded, as it asks for no
+// DryRunUpdate implements [apply.Client].
+func (s *Spy) DryRunUpdate(ctx context.Context, live, merged *corev1.Service) error {
+	s.read(Request{DryRunUpdate, keyOf(merged)})
+	return s.client.DryRunUpdate(ctx, live, merged)
+}
+
+// ConfirmOwner implements [apply.Client]. It is not recorded, as it asks for no
 // Service. A [Server] knows no owners, and returns [errors.ErrUnsupported].
 func (s *Spy) ConfirmOwner(ctx context.Context, namespace string, ref metav1.OwnerReference) (bool, error) {
-	client, ok := s.client.(apply.OwnerConfirmer)
-	if !ok {
-		return false, unsupported("OwnerConfirmer")
-	}
-	return client.ConfirmOwner(ctx, namespace, ref)
+	return s.client.ConfirmOwner(ctx, namespace, ref)
 }
 
-func unsupported(ability string) error {
-	return fmt.Errorf("%w: the client is no %s", errors.ErrUnsupported, ability)
-}
+// EndpointsClient implements [apply.Client]. Only a [Server] records the requests for slices.
+func (s *Spy) EndpointsClient() apply.EndpointsClient { return s.client.EndpointsClient() }
 
 // Create implements [apply.Applier].
 func (s *Spy) Create(ctx context.Context, svc *corev1.Service) (*corev1.Service, error) {
@@ -155,14 +151,10 @@ func (s *Spy) Update(ctx context.Context, live, merged *corev1.Service) (*corev1
 	})
 }
 
-// UpdateStatus implements [apply.StatusApplier].
+// UpdateStatus implements [apply.Client].
 func (s *Spy) UpdateStatus(ctx context.Context, live, merged *corev1.Service) (*corev1.Service, error) {
 	return s.write(ctx, Request{UpdateStatus, keyOf(merged)}, func() (*corev1.Service, error) {
-		client, ok := s.client.(apply.StatusApplier)
-		if !ok {
-			return nil, unsupported("StatusApplier")
-		}
-		return client.UpdateStatus(ctx, live, merged)
+		return s.client.UpdateStatus(ctx, live, merged)
 	})
 }
 

@@ -102,14 +102,33 @@ func (s *store) Create(ctx context.Context, svc *corev1.Service) (*corev1.Servic
 }
 
 func (s *store) DryRunCreate(ctx context.Context, svc *corev1.Service) error {
-	_, err := s.locked(ctx, func() (*corev1.Service, error) {
-		actual := s.pool
-		defer func() { s.pool = actual }()
-		s.pool = actual.forDryRun()
-		return s.prepareCreate(svc)
-	})
+	_, err := s.locked(ctx, func() (*corev1.Service, error) { return s.dryRun(s.prepareCreate, svc) })
 	return err
 }
+
+func (s *store) DryRunUpdate(ctx context.Context, _, svc *corev1.Service) error {
+	_, err := s.locked(ctx, func() (*corev1.Service, error) { return s.dryRun(s.preparePut, svc) })
+	return err
+}
+
+// dryRun prepares a write with a pool that it then throws away.
+func (s *store) dryRun(
+	prepare func(*corev1.Service) (*corev1.Service, error),
+	svc *corev1.Service,
+) (*corev1.Service, error) {
+	actual := s.pool
+	defer func() { s.pool = actual }()
+	s.pool = actual.forDryRun()
+	return prepare(svc)
+}
+
+// ConfirmOwner cannot tell, as the store knows no owners.
+func (*store) ConfirmOwner(context.Context, string, metav1.OwnerReference) (bool, error) {
+	return false, errors.ErrUnsupported
+}
+
+// EndpointsClient returns nil. The Server has the slices.
+func (*store) EndpointsClient() apply.EndpointsClient { return nil }
 
 // Uncached returns the store itself, which has no cache.
 func (s *store) Uncached() apply.Reader { return s }
@@ -159,6 +178,14 @@ func (s *store) patch(
 }
 
 func (s *store) update(svc *corev1.Service) (*corev1.Service, error) {
+	updated, err := s.preparePut(svc)
+	if err != nil {
+		return nil, err
+	}
+	return s.commit(updated), nil
+}
+
+func (s *store) preparePut(svc *corev1.Service) (*corev1.Service, error) {
 	old := s.services[keyOf(svc)]
 	var err error
 	switch {
@@ -173,10 +200,7 @@ func (s *store) update(svc *corev1.Service) (*corev1.Service, error) {
 			svc, err = s.prepareUpdate(svc, old)
 		}
 	}
-	if err != nil {
-		return nil, err
-	}
-	return s.commit(svc), nil
+	return svc, err
 }
 
 func (s *store) UpdateStatus(ctx context.Context, _, svc *corev1.Service) (*corev1.Service, error) {

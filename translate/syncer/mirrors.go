@@ -4,22 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/svckit/svckit/internal/apiserver"
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/rules"
+	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/ownership"
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/endpoints"
@@ -30,8 +26,8 @@ import (
 // Mirrors keeps working replicas of Services in other namespaces, or in another
 // cluster. See [translate.Mirror] for what a replica has. It is safe for concurrent use.
 type Mirrors struct {
-	// Source and SourceSlices are only read. Source may be a cache, but must also be an
-	// [apply.UncachedReader], as a client from [apply.ClientGo] is. SourceSlices may be a
+	// Source and SourceSlices are only read. Source may be a cache, but must also be able to
+	// read past it, as a client from [apply.ClientGo] is. SourceSlices may be a
 	// cache that has synced and does not filter: if a source without a selector has no
 	// slices there, its mirrors lose their backends.
 	Source       apply.Client
@@ -57,94 +53,57 @@ type Mirrors struct {
 	TargetVersion *version.Version
 }
 
-// MirrorResult is what became of one source's mirrors.
-type MirrorResult struct {
-	// Result is for the Services. Its RequeueAfter, and so its Retry, cover the slices too.
-	apply.Result
-	// Endpoints has the result for each mirror whose slices were reconciled.
-	Endpoints map[types.NamespacedName]apply.EndpointsResult
-}
-
-// Events returns the Events of the Services, and then those of their slices.
-func (r MirrorResult) Events() []plan.Event {
-	events := r.Result.Events()
-	byName := func(a, b types.NamespacedName) int { return strings.Compare(a.String(), b.String()) }
-	for _, key := range slices.SortedFunc(maps.Keys(r.Endpoints), byName) {
-		events = append(events, r.Endpoints[key].Events()...)
-	}
-	return events
-}
-
 // Reconcile gives a source a mirror at each of the places, and deletes its mirrors
 // elsewhere. Call it when the source, its slices or a mirror changes.
 // [ownership.OwnersOf], with the kind Service, finds a mirror's source.
 //
 //  1. It reads the source and its slices. If either read fails, nothing is written.
-//  2. It reconciles the mirror Services. A source has none once the server itself
-//     says that it is gone. Only Services that record this source, cluster and manager
-//     are written or deleted.
-//  3. It reconciles the slices of each mirror. Those of a deleted mirror are left to
-//     the garbage collector.
+//  2. It reconciles the mirrors and their slices, as one set. A source has none once the server
+//     itself says that it is gone. Only Services that record this source, cluster and manager
+//     are written or deleted. The slices of a deleted mirror are left to the garbage collector.
 func (m *Mirrors) Reconcile(
 	ctx context.Context,
 	source types.NamespacedName,
 	at []types.NamespacedName,
-) (MirrorResult, error) {
+) (apply.Result, error) {
 	if err := m.validate(source, at); err != nil {
-		return MirrorResult{}, err
+		return apply.Result{}, err
 	}
 
-	// 1.
+	// 1. The source.
 	opts := m.Endpoints
 	desired, backends, err := m.read(ctx, source, at, &opts)
 	slicesUnread := errors.Is(err, translate.ErrSourceUnread)
 	if err != nil && !slicesUnread {
-		return MirrorResult{}, err
+		return apply.Result{}, err
 	}
 
-	// 2.
-	services, err := apply.Reconcile(ctx, m.Target, desired, m.planOptions(source))
-	result := MirrorResult{Result: services, Endpoints: map[types.NamespacedName]apply.EndpointsResult{}}
+	// 2. The mirrors.
+	members := make([]apply.Member, len(desired))
+	for i, mirror := range desired {
+		members[i] = apply.Member{Service: mirror, Backends: backends, Endpoints: opts}
+		if members[i].Endpoints.Allow == nil {
+			// There are no backends. This has the slices of an earlier release found all the same.
+			members[i].Endpoints.Allow = endpoints.AnyAddress
+		}
+		if slicesUnread {
+			members[i].Hold = func(live *corev1.Service) bool { return live != nil }
+		}
+	}
+	result, err := apply.Reconcile(ctx, withSlices{m.Target, m.TargetSlices}, nil, m.planOptions(source), members...)
 	if slicesUnread {
 		result.RequeueAfter = policy.NextPass
-		return result, err
 	}
-
-	// 3.
-	var sliceErrs []error
-	opts.WithSelector = true // Someone may add one, and the source's dead pods must still go.
-	wanted := sets.New(at...)
-	for _, outcome := range services.Outcomes {
-		mirror, key := standing(outcome), outcome.Step.Key
-		if mirror == nil || !wanted.Has(key) {
-			continue
-		}
-		published, err := apply.ReconcileEndpoints(ctx, m.TargetSlices, mirror, backends, opts)
-		result.Endpoints[key] = published
-		if published.RequeueAfter > 0 {
-			result.RequeueAfter = policy.NextPass // No wait is shorter.
-		}
-		if err != nil {
-			sliceErrs = append(sliceErrs, fmt.Errorf("the slices of mirror %s: %w", key, err))
-		}
-	}
-	return result, errors.Join(err, policy.JoinErrors(sliceErrs))
+	return result, err
 }
 
-// standing returns the mirror that is in place after a step, or nil. One whose own
-// change was blocked or failed still carries traffic, so its slices have to follow the source.
-func standing(outcome apply.Outcome) *corev1.Service {
-	var undone *apply.UndoneError
-	switch {
-	case errors.As(outcome.Err, &undone):
-		return undone.Restored
-	case errors.As(outcome.Err, new(*apply.RecreateError)):
-		return nil
-	case outcome.Step.Action == plan.Blocked, outcome.State == apply.Failed:
-		return outcome.Step.Live
-	}
-	return outcome.Stored
+// withSlices is a client that has another way to slices.
+type withSlices struct {
+	apply.Client
+	slices apply.EndpointsClient
 }
+
+func (c withSlices) EndpointsClient() apply.EndpointsClient { return c.slices }
 
 func (m *Mirrors) validate(source types.NamespacedName, at []types.NamespacedName) error {
 	errs := apiserver.ValidateKey(source, field.NewPath("source"))
@@ -153,7 +112,11 @@ func (m *Mirrors) validate(source types.NamespacedName, at []types.NamespacedNam
 			errs = append(errs, field.Required(path, detail))
 		}
 	}
-	require(uncached(m.Source) != nil, field.NewPath("Source"), "a client that is also an apply.UncachedReader")
+	require(
+		m.Source != nil && m.Source.Uncached() != nil,
+		field.NewPath("Source"),
+		"a client that can read past its cache",
+	)
 	require(m.SourceSlices != nil, field.NewPath("SourceSlices"), "")
 	require(m.Target != nil, field.NewPath("Target"), "")
 	require(m.TargetSlices != nil, field.NewPath("TargetSlices"), "")
@@ -175,7 +138,7 @@ func (m *Mirrors) read(
 	source, err := getOrNil(ctx, m.Source, key)
 	if source == nil && err == nil {
 		// A cache that is still filling, or that filters, also says that it is missing.
-		source, err = getOrNil(ctx, uncached(m.Source), key)
+		source, err = getOrNil(ctx, m.Source.Uncached(), key)
 	}
 	if source == nil {
 		return nil, nil, err
@@ -194,8 +157,7 @@ func (m *Mirrors) read(
 			return nil, nil, err
 		}
 	}
-	selector := labels.SelectorFromSet(labels.Set{discoveryv1.LabelServiceName: key.Name})
-	live, err := m.SourceSlices.ListSlices(ctx, key.Namespace, selector)
+	live, err := m.SourceSlices.ListSlices(ctx, key.Namespace, shape.SliceSelector(key.Name))
 	if err != nil {
 		return nil, nil, fmt.Errorf("list the EndpointSlices of Service %s: %w", key, err)
 	}

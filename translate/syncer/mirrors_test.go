@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -82,7 +83,7 @@ func newMirrored(t *testing.T) *mirrored {
 	return m
 }
 
-func (m *mirrored) pass(t *testing.T) (syncer.MirrorResult, error) {
+func (m *mirrored) pass(t *testing.T) (apply.Result, error) {
 	return m.Reconcile(t.Context(), fixture.Key("web"), fixture.Keys("edge/web"))
 }
 
@@ -229,14 +230,14 @@ func TestAMirrorFollowsARecreatedSource(t *testing.T) {
 }
 
 func TestAMirrorWhoseRecreateFailsStillFollowsItsSource(t *testing.T) {
-	refused := errors.New("no headless Services here")
+	refused := apierrors.NewBadRequest("no headless Services here")
 	tests := []struct {
 		name   string
 		refuse func(*mirrored)
 	}{
 		{"at the dry run", func(m *mirrored) {
 			refuses := func(context.Context, *corev1.Service) error { return refused }
-			m.Target = apply.Funcs{GetFunc: m.west.Get, ListFunc: m.west.List, DryRunCreateFunc: refuses}
+			m.Target = apply.Funcs{GetFunc: m.west.Get, ListFunc: m.west.List, UncachedReader: m.west, DryRunCreateFunc: refuses}
 		}},
 		{"at the delete", func(m *mirrored) { m.west.Inject(1, servicetest.FailBefore(refused)) }},
 		{"at the create", func(m *mirrored) { m.west.Inject(2, servicetest.FailBefore(refused)) }},

@@ -148,7 +148,7 @@ func (p *pass) hasLanded(ctx context.Context, side translate.Side, failed apply.
 	if step.Action != plan.Create && step.Action != plan.Update || apierrors.IsConflict(failed.Err) {
 		return false
 	}
-	stored, err := getOrNil(ctx, uncached(p.client(side)), step.Key)
+	stored, err := getOrNil(ctx, p.client(side).Uncached(), step.Key)
 	if err != nil || stored == nil || step.Live != nil && stored.ResourceVersion == step.Live.ResourceVersion {
 		return false
 	}
@@ -187,7 +187,7 @@ func (p *pass) keep(ctx context.Context, state translate.State) error {
 }
 
 func (p *pass) readUncached(ctx context.Context) (translate.Pair, error) {
-	pair, err := p.read(ctx, uncached(p.Source), uncached(p.Target))
+	pair, err := p.read(ctx, p.Source.Uncached(), p.Target.Uncached())
 	pair.Uncached = true
 	return pair, err
 }

@@ -43,7 +43,7 @@ func (s *Syncer) forEachTarget(ctx context.Context, namespace string, visit visi
 		return Result{}, err
 	}
 	ofTenant := labels.SelectorFromValidatedSet(s.Options.Scheme.TenantLabels(""))
-	listed, err := uncached(s.Target).List(ctx, namespace, ofTenant)
+	listed, err := s.Target.Uncached().List(ctx, namespace, ofTenant)
 	if err != nil {
 		return Result{}, fmt.Errorf("list Services in namespace %q: %w", namespace, err)
 	}
@@ -83,8 +83,8 @@ func (s *Syncer) sweep(ctx context.Context, source types.NamespacedName, target 
 	}
 
 	// A pass that was content with the caches proves nothing, so ask the servers.
-	live, sourceErr := getOrNil(ctx, uncached(s.Source), source)
-	successor, targetErr := getOrNil(ctx, uncached(s.Target), current)
+	live, sourceErr := getOrNil(ctx, s.Source.Uncached(), source)
+	successor, targetErr := getOrNil(ctx, s.Target.Uncached(), current)
 	if err := errors.Join(sourceErr, targetErr); err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (s *Syncer) sweep(ctx context.Context, source types.NamespacedName, target 
 
 // forget drops the State of a source that has no Service at the target's key.
 func (s *Syncer) forget(ctx context.Context, source, target types.NamespacedName) error {
-	existing, err := getOrNil(ctx, uncached(s.Target), target)
+	existing, err := getOrNil(ctx, s.Target.Uncached(), target)
 	if err != nil || existing != nil {
 		return err
 	}
@@ -122,7 +122,7 @@ func (s *Syncer) remove(
 	ctx context.Context, source types.NamespacedName, target *corev1.Service, reason string, result *Result,
 ) error {
 	if s.Options.Ignore != nil {
-		live, err := getOrNil(ctx, uncached(s.Source), source)
+		live, err := getOrNil(ctx, s.Source.Uncached(), source)
 		if err != nil || s.Options.Ignore(live, target) {
 			return err
 		}

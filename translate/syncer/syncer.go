@@ -28,9 +28,8 @@ import (
 // Syncer keeps the Services of one tenant in step with their targets. It is safe for
 // concurrent use, and must not be copied after its first use.
 type Syncer struct {
-	// Source and Target may read from caches. Each must also be an [apply.UncachedReader],
-	// as those from [apply.ClientGo] are. To be given a status, Source must be an
-	// [apply.StatusApplier].
+	// Source and Target may read from caches. Each must also be able to read past its
+	// cache, as those from [apply.ClientGo] are.
 	Source, Target apply.Client
 	Options        translate.Options
 	// States keeps the State of each pair. Nil keeps them in memory, which is enough unless
@@ -82,8 +81,8 @@ func (s *Syncer) Sync(ctx context.Context, source types.NamespacedName) (Result,
 func (s *Syncer) validate() error {
 	var errs field.ErrorList
 	for name, client := range map[string]apply.Client{"Source": s.Source, "Target": s.Target} {
-		if uncached(client) == nil {
-			errs = append(errs, field.Required(field.NewPath(name), "a client that is also an apply.UncachedReader"))
+		if client == nil || client.Uncached() == nil {
+			errs = append(errs, field.Required(field.NewPath(name), "a client that can read past its cache"))
 		}
 	}
 	if s.Options.Scheme == nil {
@@ -111,14 +110,6 @@ func (s *Syncer) now() time.Time {
 		return time.Now()
 	}
 	return s.clock()
-}
-
-// uncached returns the Reader that a client has for asking the server, or nil.
-func uncached(client apply.Client) apply.Reader {
-	if client, ok := client.(apply.UncachedReader); ok {
-		return client.Uncached()
-	}
-	return nil
 }
 
 func getOrNil(ctx context.Context, reader apply.Reader, key types.NamespacedName) (*corev1.Service, error) {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/svckit/svckit/internal/shape"
+	"github.com/svckit/svckit/ownership"
 	"github.com/svckit/svckit/portdiff"
 	"github.com/svckit/svckit/servicegen/plan"
 )
@@ -42,7 +43,8 @@ func SyncKubernetes(host, virtual *corev1.Service) (plan.Plan, error) {
 		scope = plan.Only() // The virtual API server has its own idea of the family policy.
 	}
 	return plan.Compute([]*corev1.Service{desired}, []*corev1.Service{virtual}, plan.Options{
-		Recreate: plan.RecreateAlways,
-		Merge:    plan.MergeOptions{Scope: scope, Record: plan.NoRecord()},
+		Ownership: ownership.Policy{Takeover: ownership.Adopt}, // The virtual API server makes it.
+		Recreate:  plan.RecreateAlways,
+		Merge:     plan.MergeOptions{Scope: scope, Record: plan.NoRecord()},
 	})
 }

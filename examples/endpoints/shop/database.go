@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/svckit/svckit/ownership"
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/endpoints"
 	"github.com/svckit/svckit/servicegen/plan"
@@ -20,10 +21,9 @@ const manager = "shop.example.com"
 // databaseNetwork is where the addresses that users name have to be.
 var databaseNetwork = netip.MustParsePrefix("192.0.2.0/24")
 
-// Cluster has the two clients.
+// Cluster has the client.
 type Cluster struct {
 	Services apply.Client
-	Slices   apply.EndpointsClient
 }
 
 // PublishDatabase makes the Service shop/db lead to the addresses.
@@ -32,27 +32,25 @@ func (c Cluster) PublishDatabase(ctx context.Context, addresses []string) ([]pla
 		ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "db"},
 		Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Name: "sql", Port: 5432}}},
 	}
-	svc, result, err := apply.ReconcileOne(ctx, c.Services, desired, plan.Options{})
-	if err != nil {
-		return result.Events(), err
-	}
 
 	var backends []endpoints.Backend
 	for _, address := range addresses {
 		backends = append(backends, endpoints.Backend{Address: address})
 	}
-	published, err := apply.ReconcileEndpoints(ctx, c.Slices, svc, backends, endpoints.Options{
-		Manager: manager,
-		Allow:   databaseNetwork.Contains,
+	opts := plan.Options{Ownership: ownership.Policy{Name: manager}}
+	result, err := apply.Reconcile(ctx, c.Services, nil, opts, apply.Member{
+		Service:   desired,
+		Backends:  backends,
+		Endpoints: endpoints.Options{Allow: databaseNetwork.Contains},
 	})
-	return append(result.Events(), published.Events()...), err
+	return result.Events(), err
 }
 
 // MirrorDatabase makes edge/db lead to wherever shop/db does.
 func (c Cluster) MirrorDatabase(ctx context.Context) ([]plan.Event, error) {
 	mirrors := syncer.Mirrors{
-		Source: c.Services, SourceSlices: c.Slices,
-		Target: c.Services, TargetSlices: c.Slices,
+		Source: c.Services, SourceSlices: c.Services.EndpointsClient(),
+		Target: c.Services, TargetSlices: c.Services.EndpointsClient(),
 		Endpoints: endpoints.Options{Manager: manager, Allow: databaseNetwork.Contains},
 	}
 	source := types.NamespacedName{Namespace: "shop", Name: "db"}

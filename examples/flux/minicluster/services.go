@@ -43,14 +43,11 @@ func Reconcile(ctx context.Context, client apply.Client, c *MiniCluster, followE
 	kind := schema.GroupVersionKind{Group: "flux-framework.org", Version: "v1alpha2", Kind: "MiniCluster"}
 	owner := ownership.ForKind(c, kind)
 	opts := plan.Options{Owner: owner, Prune: followEdits, Recreate: plan.RecreateIfLossless}
-	p, err := apply.Plan(ctx, client, desired, opts)
-	if err != nil {
-		return apply.Result{}, err
+	members := make([]apply.Member, len(desired))
+	for i, svc := range desired {
+		members[i] = apply.Member{Service: svc, Hold: func(live *corev1.Service) bool { return live != nil && !followEdits }}
 	}
-	if !followEdits {
-		p = p.CreateOnly()
-	}
-	return apply.Run(ctx, client, p)
+	return apply.Reconcile(ctx, client, nil, opts, members...)
 }
 
 func templates(c *MiniCluster) []servicegen.Template {

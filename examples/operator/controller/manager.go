@@ -22,9 +22,8 @@ const name = "svckit-operator"
 // Options are how the operator treats its Services.
 func Options() controllerruntime.Options {
 	return controllerruntime.Options{
-		Name:        name,
-		IndexLabels: true,
-		Plan:        plan.Options{Prune: true, Recreate: plan.RecreateIfLossless},
+		Name: name,
+		Plan: plan.Options{Prune: true, Recreate: plan.RecreateIfLossless},
 	}
 }
 

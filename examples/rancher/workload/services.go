@@ -27,11 +27,7 @@ func Reconcile(ctx context.Context, client apply.Client, obj metav1.Object) (app
 	if err != nil {
 		return apply.Result{}, err
 	}
-	p, err := apply.Plan(ctx, client, desired, rancher.PlanOptions(w))
-	if err != nil {
-		return apply.Result{}, err
-	}
-	return apply.Run(ctx, client, rancher.PruneOnlyGenerated(p))
+	return apply.Reconcile(ctx, client, desired, rancher.PlanOptions(w))
 }
 
 // ShowEndpoints notes on a stored Service how to reach it from outside.

@@ -25,7 +25,7 @@ func Demo(ctx context.Context, out io.Writer, virtual, host apply.Client) error 
 		return err
 	}
 	s := &Syncer{Virtual: virtual, Host: host, Scheme: scheme, Record: func(key types.NamespacedName, event plan.Event) {
-		fmt.Fprintln(out, "  event on", key, event)
+		fmt.Fprintln(out, "  event on", key, event.Type, event.Reason+":", event.Message)
 	}}
 	key := types.NamespacedName{Namespace: "shop", Name: "web"}
 	hostKey := types.NamespacedName{Namespace: "tenant", Name: "web-x-shop-x-vc"}

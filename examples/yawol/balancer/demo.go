@@ -31,7 +31,9 @@ func Demo(ctx context.Context, out io.Writer, client apply.Client) error {
 	syncing := func(lb LoadBalancer) func() error {
 		lb.Annotations = map[string]string{ServiceAnnotation: reference}
 		return func() error {
-			printEvent := func(_ *corev1.Service, event plan.Event) { fmt.Fprintln(out, "  event:", event) }
+			printEvent := func(_ *corev1.Service, event plan.Event) {
+				fmt.Fprintln(out, "  event:", event.Type, event.Reason+":", event.Message)
+			}
 			return SyncStatus(ctx, client, &lb, printEvent)
 		}
 	}

@@ -129,8 +129,10 @@ func (b bridge) update(
 	if !isKind(next, obj, "Service") {
 		return next.Update(ctx, obj, opts...)
 	}
-	dryRun := new(client.UpdateOptions).ApplyOptions(opts).DryRun
-	return b.send(obj, dryRun, func(svc *corev1.Service) (*corev1.Service, error) {
+	return b.send(obj, nil, func(svc *corev1.Service) (*corev1.Service, error) {
+		if len(new(client.UpdateOptions).ApplyOptions(opts).DryRun) > 0 {
+			return svc, b.server.DryRunUpdate(ctx, nil, svc)
+		}
 		return b.server.Update(ctx, nil, svc)
 	})
 }
@@ -149,8 +151,10 @@ func (b bridge) patch(
 	if err != nil {
 		return err
 	}
-	dryRun := new(client.PatchOptions).ApplyOptions(opts).DryRun
-	return b.send(obj, dryRun, func(*corev1.Service) (*corev1.Service, error) {
+	return b.send(obj, nil, func(*corev1.Service) (*corev1.Service, error) {
+		if len(new(client.PatchOptions).ApplyOptions(opts).DryRun) > 0 {
+			return b.server.DryRunPatch(ctx, client.ObjectKeyFromObject(obj), data)
+		}
 		return b.server.Patch(ctx, client.ObjectKeyFromObject(obj), data)
 	})
 }

@@ -33,7 +33,7 @@ func newServer() *servicetest.Server {
 func reconcile(t *testing.T, server *servicetest.Server, fields string, scope plan.Scope) *corev1.Service {
 	t.Helper()
 	server.Reset()
-	opts := plan.Options{Merge: plan.MergeOptions{ServerVersion: hasMode, Scope: scope}}
+	opts := plan.Options{Owner: fixture.Owner("main"), Merge: plan.MergeOptions{ServerVersion: hasMode, Scope: scope}}
 	for range 2 {
 		fixture.Must(apply.Reconcile(t.Context(), server, []*corev1.Service{fixture.Web(fields)}, opts))
 	}

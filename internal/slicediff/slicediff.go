@@ -1,10 +1,12 @@
-package endpoints
+// Package slicediff says, for people, how two states of an EndpointSlice differ.
+package slicediff
 
 import (
 	"fmt"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -21,22 +23,9 @@ const (
 	fieldEndpoints plan.Field = "endpoints"
 )
 
-// sameEndpoint compares all that a slice stores of an endpoint.
-func sameEndpoint(a, b discoveryv1.Endpoint) bool {
-	return slices.Equal(a.Addresses, b.Addresses) &&
-		ptr.Equal(a.Conditions.Ready, b.Conditions.Ready) &&
-		ptr.Equal(a.Conditions.Serving, b.Conditions.Serving) &&
-		ptr.Equal(a.Conditions.Terminating, b.Conditions.Terminating) &&
-		ptr.Equal(a.Hostname, b.Hostname) &&
-		ptr.Equal(a.NodeName, b.NodeName) &&
-		ptr.Equal(a.Zone, b.Zone) &&
-		ptr.Equal(a.TargetRef, b.TargetRef) &&
-		sameHints(a.Hints, b.Hints)
-}
-
-// diff lists what differs between two states of a slice. With no live one it lists
+// Changes lists what differs between two states of a slice. With no live one it lists
 // the ports and endpoints of body.
-func diff(live, body *discoveryv1.EndpointSlice) []plan.Change {
+func Changes(live, body *discoveryv1.EndpointSlice) []plan.Change {
 	if live == nil {
 		live = &discoveryv1.EndpointSlice{ObjectMeta: body.ObjectMeta}
 	}
@@ -48,11 +37,11 @@ func diff(live, body *discoveryv1.EndpointSlice) []plan.Change {
 			To:    text.PrintableAt(body.Labels, key),
 		})
 	}
-	if live.Annotations[recordKey] != body.Annotations[recordKey] {
+	for _, key := range keys.ChangedKeys(live.Annotations, body.Annotations) {
 		changes = append(changes, plan.Change{
-			Field: rules.KeyOf(plan.FieldAnnotations, recordKey),
-			From:  text.PrintableAt(live.Annotations, recordKey),
-			To:    text.PrintableAt(body.Annotations, recordKey),
+			Field: rules.KeyOf(plan.FieldAnnotations, key),
+			From:  text.PrintableAt(live.Annotations, key),
+			To:    text.PrintableAt(body.Annotations, key),
 		})
 	}
 	if !slices.EqualFunc(live.OwnerReferences, body.OwnerReferences, shape.SameReference) {
@@ -62,7 +51,7 @@ func diff(live, body *discoveryv1.EndpointSlice) []plan.Change {
 			To:    formatOwners(body.OwnerReferences),
 		})
 	}
-	if from, to := formatPorts(live.Ports), formatPorts(body.Ports); from != to {
+	if from, to := FormatPorts(live.Ports), FormatPorts(body.Ports); from != to {
 		changes = append(changes, plan.Change{Field: fieldPorts, From: from, To: to})
 	}
 	from, to := describeByAddress(live), describeByAddress(body)
@@ -76,8 +65,8 @@ func diff(live, body *discoveryv1.EndpointSlice) []plan.Change {
 	return changes
 }
 
-// summarize gives the reason for an update, such as "adds 2 endpoints, changes ports".
-func summarize(changes []plan.Change) string {
+// Summarize gives the reason for an update, such as "adds 2 endpoints, changes ports".
+func Summarize(changes []plan.Change) string {
 	endpoints := map[string]int{}
 	var others []string
 	for _, change := range changes {
@@ -95,7 +84,7 @@ func summarize(changes []plan.Change) string {
 	var parts []string
 	for _, verb := range []string{"adds", "removes", "changes"} {
 		if endpoints[verb] > 0 {
-			parts = append(parts, verb+" "+count(endpoints[verb], "endpoint"))
+			parts = append(parts, verb+" "+text.Count(endpoints[verb], "endpoint"))
 		}
 	}
 	return strings.Join(append(parts, others...), ", ")
@@ -121,7 +110,7 @@ func describeByAddress(slice *discoveryv1.EndpointSlice) map[string]string {
 	return described
 }
 
-// describe shows all that [sameEndpoint] compares, but for the address.
+// describe shows all that a slice stores of an endpoint, but for the address.
 func describe(e *discoveryv1.Endpoint) string {
 	var parts []string
 	addCondition := func(name string, value *bool) {
@@ -167,4 +156,42 @@ func describe(e *discoveryv1.Endpoint) string {
 		parts = append(parts, text.Printable(strings.Join(words, " ")))
 	}
 	return strings.Join(parts, ", ")
+}
+
+// FormatPorts gives the same text for the same ports in any order, such as
+// "dns 53/UDP, web 8080/TCP (http)".
+func FormatPorts(ports []discoveryv1.EndpointPort) string {
+	entries := make([]string, len(ports))
+	for i, port := range ports {
+		entries[i] = fmt.Sprintf("%d/%s", ptr.Deref(port.Port, 0), ptr.Deref(port.Protocol, corev1.ProtocolTCP))
+		if name := ptr.Deref(port.Name, ""); name != "" {
+			entries[i] = text.Printable(name) + " " + entries[i]
+		}
+		if port.AppProtocol != nil {
+			entries[i] += " (" + text.Printable(*port.AppProtocol) + ")"
+		}
+	}
+	slices.Sort(entries)
+	return strings.Join(entries, ", ")
+}
+
+func formatHints(hints *discoveryv1.EndpointHints) string {
+	words := []string{"hints"}
+	for _, zone := range hints.ForZones {
+		words = append(words, "zone="+zone.Name)
+	}
+	for _, node := range hints.ForNodes {
+		words = append(words, "node="+node.Name)
+	}
+	return strings.Join(words, " ")
+}
+
+// NotKept returns those of a step's changes that the server accepted but that stored, its
+// answer, does not show. From is what was sent and To what was stored.
+func NotKept(step plan.Step, stored *discoveryv1.EndpointSlice) []plan.Change {
+	asked := map[plan.Field]bool{}
+	for _, change := range step.Changes {
+		asked[change.Field] = true
+	}
+	return slices.DeleteFunc(Changes(step.Slice, stored), func(change plan.Change) bool { return !asked[change.Field] })
 }

@@ -1,0 +1,227 @@
+package apply
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/svckit/svckit/internal/keys"
+	"github.com/svckit/svckit/internal/policy"
+	"github.com/svckit/svckit/internal/shape"
+	"github.com/svckit/svckit/internal/text"
+	"github.com/svckit/svckit/servicegen/endpoints"
+	"github.com/svckit/svckit/servicegen/plan"
+)
+
+// A Service notes the manager under which we have published its backends. So a later pass can
+// withdraw them, and yet need not look for the slices of any other Service. The stored format is
+// described in docs/formats.md.
+const (
+	backendsAnnotation = policy.KeyPrefix + "backends"
+	backendsHead       = "v1;manager="
+)
+
+// notedManager returns "" if svc has no note that this release can read.
+func notedManager(svc *corev1.Service) string {
+	if svc == nil {
+		return ""
+	}
+	manager, isReadable := strings.CutPrefix(svc.Annotations[backendsAnnotation], backendsHead)
+	if !isReadable || len(policy.ValidateManager(manager, nil)) > 0 {
+		return ""
+	}
+	return manager
+}
+
+// noteManager edits svc to note the manager, or none for "".
+func noteManager(svc *corev1.Service, manager string) {
+	if manager == "" {
+		delete(svc.Annotations, backendsAnnotation)
+		return
+	}
+	svc.Annotations = keys.Put(svc.Annotations, backendsAnnotation, backendsHead+manager)
+}
+
+// memberBackends are those of one member. The zero value is for a Service that no longer has any.
+type memberBackends struct {
+	list []endpoints.Backend
+	opts endpoints.Options
+}
+
+// Manager implements [detail.Later]. It returns "" if there is nothing to publish.
+func (b *memberBackends) Manager() string {
+	if len(b.list) == 0 {
+		return ""
+	}
+	return b.opts.Manager
+}
+
+// planSlices returns the plan for the backends of a stored Service. Unless it is from the server,
+// it only shows whether there is anything to do.
+//
+//  1. Note the manager, before any slice is written.
+//  2. Publish the backends.
+//  3. If the note names a manager that has none any more, delete its slices, and then the note.
+func (b *memberBackends) planSlices(
+	ctx context.Context, client EndpointsClient, svc *corev1.Service, fromServer bool,
+) (plan.Plan, error) {
+	if client == nil {
+		return plan.Plan{}, missing("Endpoints client")
+	}
+	compute := func(wanted publication) (plan.Plan, error) {
+		if fromServer {
+			return wanted.planFromServer(ctx, svc, true)
+		}
+		return wanted.planFromCache(ctx, svc)
+	}
+	var p plan.Plan
+	var err error
+	noted := notedManager(svc)
+	isOutdated := noted != "" && noted != b.Manager()
+
+	// 2. The backends. Without any, this finds slices that were published with no note.
+	if b.Manager() != "" || b.opts.Manager != "" && b.opts.Manager != noted {
+		p, err = compute(publication{client, b.list, b.opts})
+		if err != nil {
+			return plan.Plan{}, err
+		}
+	}
+	// 1. The note.
+	if noted == "" && b.Manager() != "" {
+		p.Steps = slices.Insert(p.Steps, 0, renote(svc, b.Manager(), "notes that it has backends"))
+	}
+	// 3. What is outdated.
+	if isOutdated {
+		withdrawal, err := compute(publication{client: client, opts: endpoints.Options{Manager: noted}})
+		if err != nil {
+			return plan.Plan{}, err
+		}
+		withdrawal.Steps = append(withdrawal.Steps, renote(svc, b.Manager(), "has no more backends of "+noted))
+		for _, step := range withdrawal.Steps {
+			step.Cleanup = true
+			p.Steps = append(p.Steps, step)
+		}
+	}
+	return p, nil
+}
+
+// renote returns the update that changes only the note.
+func renote(svc *corev1.Service, manager, reason string) plan.Step {
+	body := svc.DeepCopy()
+	noteManager(body, manager)
+	step := plan.Step{Action: plan.Update, Key: shape.Key(svc), Reason: reason, Live: svc.DeepCopy(), Service: body}
+	step.Changes = []plan.Change{noteChange(svc, body)}
+	step.BackendsOf = step.Key
+	return step
+}
+
+func noteChange(from, to *corev1.Service) plan.Change {
+	change := plan.Change{Field: plan.FieldKey(plan.FieldAnnotations, backendsAnnotation)}
+	if from != nil {
+		change.From = text.PrintableAt(from.Annotations, backendsAnnotation)
+	}
+	change.To = text.PrintableAt(to.Annotations, backendsAnnotation)
+	return change
+}
+
+// planOrRefuse is planSlices, with an error as a step that stops only these backends.
+func (b *memberBackends) planOrRefuse(
+	ctx context.Context, client EndpointsClient, svc *corev1.Service, fromServer bool,
+) plan.Plan {
+	key := shape.Key(svc)
+	p, err := b.planSlices(ctx, client, svc, fromServer)
+	if err != nil {
+		step := plan.Refusal(key, err)
+		step.Kind = plan.KindEndpointSlice
+		step.HasFailed = !errors.As(err, new(*plan.InvalidError))
+		p.Steps = []plan.Step{step}
+	}
+	for i := range p.Steps {
+		p.Steps[i].BackendsOf = key
+		p.Steps[i].NeedsProof = p.Steps[i].Action.Writes()
+	}
+	// A set can have several Services with backends.
+	for _, skipped := range p.SkippedBackends {
+		skipped.Field = fmt.Sprintf("members[%s].%s", key, skipped.Field)
+	}
+	for i, warning := range p.Warnings {
+		p.Warnings[i] = fmt.Sprintf("Service %s: %s", key, warning)
+	}
+	return p
+}
+
+// withBackends returns the plan with the steps for each member's slices after its own.
+func (ps *pass) withBackends(ctx context.Context, services plan.Plan) plan.Plan {
+	isNoted := func(step plan.Step) bool { return notedManager(step.Live) != "" }
+	if len(ps.backends) == 0 && !slices.ContainsFunc(services.Steps, isNoted) {
+		return services
+	}
+	var p plan.Plan
+	for rest := services.Steps; len(rest) > 0; {
+		// The steps of one Service are next to each other.
+		count := 1
+		for count < len(rest) && rest[count].Key == rest[0].Key {
+			count++
+		}
+		more := ps.planBackends(ctx, &rest[0])
+		for i := range more.Steps {
+			more.Steps[i].Controller = rest[0].Controller
+		}
+		p.Steps = append(append(p.Steps, rest[:count]...), more.Steps...)
+		p.SkippedBackends = append(p.SkippedBackends, more.SkippedBackends...)
+		p.Warnings = append(p.Warnings, more.Warnings...)
+		rest = rest[count:]
+	}
+	return p
+}
+
+// planBackends returns the plan for the slices of a Service, given its first step. It edits
+// that step to carry the note, which saves a write.
+func (ps *pass) planBackends(ctx context.Context, own *plan.Step) plan.Plan {
+	backends := ps.backends[own.Key]
+	if backends == nil && notedManager(own.Live) != "" {
+		backends = &memberBackends{}
+	}
+	switch {
+	case backends == nil, own.IsUndesired, own.Action == plan.Conflict, own.Action == plan.Invalid:
+		return plan.Plan{}
+	case own.IsHeld:
+		own.IsBehind = own.Action == plan.None // Its backends may not be as desired.
+		return plan.Plan{}
+	case own.Service == nil && own.Action != plan.Delete && isStanding(own.Live):
+		return backends.planOrRefuse(ctx, ps.client.EndpointsClient(), own.Live, ps.proven.Has(own.Key))
+	case own.Service == nil:
+		return plan.Plan{}
+	case ps.client.EndpointsClient() == nil:
+		// The Service would be left with no backends at all.
+		*own = failure(*own, missing("Endpoints client"))
+		return plan.Plan{}
+	}
+
+	if backends.Manager() != "" && notedManager(own.Service) == "" {
+		noteManager(own.Service, backends.Manager())
+		own.Changes = append(own.Changes, noteChange(own.Live, own.Service))
+	}
+	later := plan.Step{
+		Action: plan.Update, Kind: plan.KindEndpointSlice, Key: own.Key,
+		Reason: "the slices follow once the Service is stored",
+	}
+	later.BackendsOf = own.Key
+	later.NeedsProof = own.Live != nil
+	later.Later = backends
+	return plan.Plan{Steps: []plan.Step{later}}
+}
+
+func isStanding(svc *corev1.Service) bool { return svc != nil && svc.DeletionTimestamp == nil }
+
+// failure returns a step that fails with err, in the place of a write that must not be sent.
+func failure(step plan.Step, err error) plan.Step {
+	failed := plan.Step{Action: plan.Blocked, Key: step.Key, Live: step.Live, Reason: "not sent", Err: err}
+	failed.HasFailed = true
+	failed.IsUndesired = step.IsUndesired
+	return failed
+}

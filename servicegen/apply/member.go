@@ -1,0 +1,63 @@
+package apply
+
+import (
+	"cmp"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/svckit/svckit/internal/rules"
+	"github.com/svckit/svckit/internal/shape"
+	"github.com/svckit/svckit/ownership"
+	"github.com/svckit/svckit/servicegen/endpoints"
+	"github.com/svckit/svckit/servicegen/plan"
+)
+
+// Member is a desired Service with settings of its own. Pass it after the plain list of Services.
+// If that has one of the same name, the member takes its place. A member that is held or in error
+// is kept as it is, with its slices, and stops no other.
+type Member struct {
+	Service *corev1.Service
+
+	// Backends are the addresses that the Service's traffic goes to. They are published once the
+	// Service is stored, and withdrawn when it no longer has any, even as a plain Service.
+	Backends []endpoints.Backend
+	// Endpoints says which addresses are allowed, and more. Its Manager defaults to the name of
+	// your controller.
+	Endpoints endpoints.Options
+
+	// These are as in [plan.Member].
+	Scope    plan.Scope
+	Recreate plan.RecreatePolicy
+	Hold     func(live *corev1.Service) bool
+	Err      error
+}
+
+// splitMembers returns what a plan needs of the members, and the backends of those that have any.
+// Backends that cannot be used become their member's error, so its Service is not written either.
+func splitMembers(members []Member, opts *plan.Options) ([]plan.Member, map[types.NamespacedName]*memberBackends) {
+	if len(members) == 0 {
+		return nil, nil
+	}
+	settings := make([]plan.Member, len(members))
+	backends := map[types.NamespacedName]*memberBackends{}
+	for i, m := range members {
+		settings[i] = plan.Member{Service: m.Service, Scope: m.Scope, Recreate: m.Recreate, Hold: m.Hold, Err: m.Err}
+		hasBackends := len(m.Backends) > 0 || m.Endpoints.Allow != nil
+		if m.Service == nil || m.Err != nil || !hasBackends {
+			continue
+		}
+		m.Endpoints.Manager = cmp.Or(m.Endpoints.Manager, opts.Ownership.Name)
+		errs := endpoints.Validate(m.Service, m.Backends, m.Endpoints)
+		if opts.Ownership.Reference == ownership.Shared {
+			const problem = "the owners that share a Service would replace each other's: use ReconcileEndpoints"
+			errs = append(errs, field.Forbidden(field.NewPath("Backends"), problem))
+		}
+		settings[i].Err = rules.AsError(errs)
+		// Someone else may give the live Service a selector, and dead backends must still go.
+		m.Endpoints.WithSelector = true
+		backends[shape.Key(m.Service)] = &memberBackends{list: m.Backends, opts: m.Endpoints}
+	}
+	return settings, backends
+}

@@ -1,0 +1,185 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/svckit/svckit/internal/policy"
+	"github.com/svckit/svckit/internal/shape"
+	"github.com/svckit/svckit/internal/text"
+	"github.com/svckit/svckit/servicegen/plan"
+)
+
+// pass makes the plan for one call.
+type pass struct {
+	client   Client
+	desired  []*corev1.Service
+	members  []plan.Member
+	backends map[types.NamespacedName]*memberBackends
+	opts     plan.Options
+	planner  plan.Planner
+
+	live []*corev1.Service
+	// proven has the Services that were read from the server.
+	proven sets.Set[types.NamespacedName]
+}
+
+// plan lets a cache decide that nothing is to be done, and what does no harm if it is wrong. It
+// never lets one decide a delete, a takeover or a change of backends.
+//
+//  1. Plan from the cache. If no step needs proof, that is all, and no request was sent.
+//  2. Read from the server the Services that those steps rest on.
+//  3. Confirm the owner. Each write is locked to what step 2 read, so if the garbage collector
+//     orphans a Service at any time, either this step or the write fails.
+//  4. Plan again, and go on from step 2 while that has other steps that need proof.
+func (ps *pass) plan(ctx context.Context) (plan.Plan, error) {
+	// 1. The cache.
+	var err error
+	ps.live, err = read(ctx, ps.client, ps.planner.Query())
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	for {
+		p, err := ps.planner.Compute(ps.live)
+		if err != nil {
+			return plan.Plan{}, err
+		}
+		p = ps.withBackends(ctx, p)
+		unproven := ps.unproven(p)
+		if len(unproven) == 0 {
+			return p, ps.confirmListedOwners(ctx, p)
+		}
+
+		// 2. The server.
+		if err := ps.readAgain(ctx, p, unproven); err != nil {
+			return plan.Plan{}, err
+		}
+
+		// 3. The owner.
+		isStale, err := ps.confirmOwner(ctx)
+		if err != nil {
+			return plan.Plan{}, err
+		}
+		if isStale {
+			return postponed(p), nil
+		}
+	}
+}
+
+// unproven returns the Services that have a step which needs proof, and has none yet.
+func (ps *pass) unproven(p plan.Plan) []types.NamespacedName {
+	var keys []types.NamespacedName
+	for i := range p.Steps {
+		step := &p.Steps[i]
+		key := cmp.Or(step.BackendsOf, step.Key)
+		if step.NeedsProof && !ps.proven.Has(key) {
+			keys = append(keys, key)
+		}
+	}
+	return slices.Compact(keys)
+}
+
+// readAgain replaces the cached Services with the server's. A prune or an eviction rests on the
+// whole set, and any other step only on its own Service.
+func (ps *pass) readAgain(ctx context.Context, p plan.Plan, keys []types.NamespacedName) error {
+	server, err := serverOf(ps.client)
+	if err != nil {
+		return err
+	}
+	if ps.proven == nil {
+		ps.proven = sets.New[types.NamespacedName]()
+	}
+	ps.proven.Insert(keys...)
+
+	restsOnSet := func(step plan.Step) bool { return step.NeedsProof && (step.IsUndesired || step.MakesWay) }
+	if slices.ContainsFunc(p.Steps, restsOnSet) {
+		query := ps.planner.Query()
+		ps.live, err = read(ctx, server, query)
+		ps.proven.Insert(query.Get...)
+		for _, svc := range ps.live {
+			ps.proven.Insert(shape.Key(svc))
+		}
+		return err
+	}
+
+	current, err := read(ctx, server, plan.Query{Get: keys})
+	isReplaced := sets.New(keys...)
+	ps.live = slices.DeleteFunc(ps.live, func(svc *corev1.Service) bool { return isReplaced.Has(shape.Key(svc)) })
+	ps.live = append(ps.live, current...)
+	return err
+}
+
+// confirmOwner reports whether the server knows the owner to be stale. If it knows the opposite,
+// the plans from here on are for a confirmed owner.
+func (ps *pass) confirmOwner(ctx context.Context) (isStale bool, err error) {
+	owner := &ps.opts.Owner
+	if owner.UID == "" || owner.Cluster != "" {
+		return false, nil
+	}
+	ref := metav1.OwnerReference{Name: owner.Name, UID: owner.UID}
+	ref.APIVersion, ref.Kind = owner.GVK.ToAPIVersionAndKind()
+	confirmed, err := ps.client.ConfirmOwner(ctx, owner.Namespace, ref)
+	switch {
+	case errors.Is(err, errors.ErrUnsupported):
+		return false, nil
+	case err != nil:
+		return false, fmt.Errorf("confirm the owner %s: %w", owner, err)
+	case !confirmed:
+		return true, nil
+	}
+	owner.Confirmed = true
+	ps.planner, err = plan.NewPlanner(ps.desired, ps.opts, ps.members...)
+	return false, err
+}
+
+// postponed returns a plan that waits where p writes, as all of it came from a stale owner.
+func postponed(p plan.Plan) plan.Plan {
+	for i, step := range p.Steps {
+		if step.Action.Writes() || step.NeedsProof {
+			p.Steps[i] = plan.Step{
+				Action: plan.Wait, Kind: step.Kind, Key: step.Key, Live: step.Live, Wait: policy.NextPass,
+				Reason: "the owner has changed or gone since it was read",
+			}
+			p.Steps[i].IsUndesired = step.IsUndesired
+		}
+	}
+	return p
+}
+
+// confirmListedOwners edits p to fail each step that would give an existing Service a reference,
+// which desired lists, to an object that is gone. The garbage collector would delete the Service.
+func (ps *pass) confirmListedOwners(ctx context.Context, p plan.Plan) error {
+	for i := range p.Steps {
+		step := &p.Steps[i]
+		if step.Live == nil || step.Service == nil {
+			continue
+		}
+		for _, ref := range step.Service.OwnerReferences {
+			if ref.UID == ps.opts.Owner.UID || hasOwner(step.Live, ref.UID) {
+				continue
+			}
+			owner := text.Printable(ref.Kind + " " + ref.Name)
+			confirmed, err := ps.client.ConfirmOwner(ctx, step.Key.Namespace, ref)
+			switch {
+			case errors.Is(err, errors.ErrUnsupported):
+			case err != nil:
+				return fmt.Errorf("confirm the owner %s: %w", owner, err)
+			case !confirmed:
+				*step = failure(*step, fmt.Errorf("the owner %s is gone or being deleted", owner))
+			}
+		}
+	}
+	return nil
+}
+
+func hasOwner(svc *corev1.Service, uid types.UID) bool {
+	return slices.ContainsFunc(svc.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == uid })
+}

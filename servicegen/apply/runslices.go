@@ -1,0 +1,107 @@
+package apply
+
+import (
+	"context"
+	"errors"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/svckit/svckit/internal/slicediff"
+	"github.com/svckit/svckit/internal/succession"
+	"github.com/svckit/svckit/servicegen/plan"
+)
+
+// publish plans and writes the slices of a Service whose own write has been tried. If that has
+// failed, the Service still carries traffic, so its slices follow the backends all the same.
+func (r *runner) publish(ctx context.Context, key types.NamespacedName, backends *memberBackends) []error {
+	now := r.services[key]
+	svc := now.existing
+	if svc != nil && now.written == nil {
+		// The failure may have been for a stale copy.
+		svc, _ = r.lookUp(ctx, key)
+		if !isStanding(svc) || svc.UID != now.existing.UID {
+			return nil
+		}
+	}
+	if svc == nil {
+		return nil
+	}
+
+	p := backends.planOrRefuse(ctx, r.client.EndpointsClient(), svc, true)
+	r.result.SkippedBackends = append(r.result.SkippedBackends, p.SkippedBackends...)
+	r.result.Warnings = append(r.result.Warnings, p.Warnings...)
+	var errs []error
+	for i := range p.Steps {
+		errs = append(errs, r.take(ctx, &p.Steps[i])...)
+	}
+	return errs
+}
+
+func (r *runner) runSlice(ctx context.Context, step plan.Step) Outcome {
+	stored, err := r.writeSlice(ctx, step)
+	isGone := apierrors.IsNotFound(err)
+	switch {
+	case err == nil, isGone && step.Action == plan.Delete:
+	case inTerminatingNamespace(err):
+		return Outcome{Step: step, State: NamespaceTerminating}
+	case apierrors.IsAlreadyExists(err), apierrors.IsConflict(err), isGone && step.Action == plan.Update:
+		return Outcome{Step: step, State: Hidden, Err: err}
+	default:
+		return Outcome{Step: step, State: Failed, Err: err}
+	}
+
+	if stored == nil {
+		return Outcome{Step: step, State: Applied}
+	}
+	if r.sliceVersions == nil {
+		r.sliceVersions = map[types.NamespacedName]string{}
+	}
+	r.sliceVersions[step.Key] = stored.ResourceVersion
+	if notKept := slicediff.NotKept(step, stored); len(notKept) > 0 {
+		return Outcome{Step: step, State: NotKept, NotKept: notKept}
+	}
+	return Outcome{Step: step, State: Applied}
+}
+
+// recordSlice notes what an outcome means for the other slices of its Service. After a failure
+// those that rely on it are skipped, and after a sign of a stale read all are.
+func (r *runner) recordSlice(outcome *Outcome) {
+	if outcome.State == Applied || outcome.State == Unchanged {
+		return
+	}
+	key := outcome.Step.BackendsOf
+	now := r.services[key]
+	if !now.lacksBackends && now.existing != nil {
+		r.unready = append(r.unready, unreadyService{Candidate: succession.Candidate{Key: key, Desired: now.existing}})
+	}
+	now.lacksBackends = true
+	now.hasStaleSlices = now.hasStaleSlices || outcome.State == Hidden
+	r.services[key] = now
+}
+
+// writeSlice hands the client copies, since clients decode into their arguments.
+func (r *runner) writeSlice(ctx context.Context, step plan.Step) (*discoveryv1.EndpointSlice, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	client := r.client.EndpointsClient()
+	body := step.Slice.DeepCopy()
+	switch {
+	case client == nil:
+		return nil, missing("Endpoints client")
+	case step.Action == plan.Create && body != nil:
+		return client.CreateSlice(ctx, body)
+	case step.Action == plan.Update && body != nil:
+		if version, written := r.sliceVersions[step.Key]; written {
+			body.ResourceVersion = version
+		}
+		return client.UpdateSlice(ctx, body)
+	case step.Action == plan.Delete && step.Kind == plan.KindEndpointSlice:
+		return nil, client.DeleteSlice(ctx, step.Key, *step.Preconditions.DeepCopy())
+	case step.Action == plan.Delete && step.Kind == plan.KindEndpoints:
+		return nil, client.DeleteEndpoints(ctx, step.Key, *step.Preconditions.DeepCopy())
+	}
+	return nil, errors.New("the step has an unknown action or kind, or lacks its Slice")
+}

@@ -1,0 +1,84 @@
+package apply
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/svckit/svckit/internal/shape"
+	"github.com/svckit/svckit/servicegen/plan"
+)
+
+// write sends the write of a Service. It hands the client copies, since clients decode into
+// their arguments.
+func (r *runner) write(ctx context.Context, step plan.Step) (*corev1.Service, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if err := r.askFirst(ctx, step); err != nil {
+		return nil, err
+	}
+	hasBody, hasLive := step.Service != nil, step.Live != nil
+	switch {
+	case step.Action == plan.Create && hasBody:
+		created, err := r.client.Create(ctx, step.Service.DeepCopy())
+		if err != nil {
+			return nil, err
+		}
+		return r.completeCreate(ctx, step, created)
+	case step.Action == plan.Update && hasBody && hasLive:
+		return r.client.Update(ctx, step.Live.DeepCopy(), step.Service.DeepCopy())
+	case step.Action == plan.Delete && hasLive:
+		_, err := r.delete(ctx, step.Live)
+		return nil, err
+	case step.Action == plan.Recreate && hasBody && hasLive:
+		return r.recreate(ctx, step)
+	case step.Action == plan.Status && hasBody && (hasLive || r.services[step.Key].written != nil):
+		return r.writeStatus(ctx, step)
+	}
+	return nil, errors.New("the step has an unknown action, or lacks its Service or Live")
+}
+
+// delete deletes exactly the Service that was read. With an error, it also reports
+// whether the request is sure to have had no effect.
+func (r *runner) delete(ctx context.Context, live *corev1.Service) (noEffect bool, err error) {
+	var preconditions metav1.Preconditions
+	if live.UID != "" {
+		preconditions.UID = ptr.To(live.UID)
+	}
+	if live.ResourceVersion != "" {
+		preconditions.ResourceVersion = ptr.To(live.ResourceVersion)
+	}
+	err = r.client.Delete(ctx, shape.Key(live), preconditions)
+	switch {
+	case err == nil, apierrors.IsNotFound(err):
+		return false, nil
+	case errors.Is(err, errors.ErrUnsupported):
+		return true, err
+	case !isClientError(err):
+		return false, err
+	}
+	// client-go resends a request whose answer had a Retry-After. So this refusal may
+	// be the answer to a second try, after a first that landed.
+	found, known := r.lookUp(ctx, shape.Key(live))
+	if known && (found == nil || found.UID == live.UID && found.DeletionTimestamp != nil) {
+		return false, nil
+	}
+	return known, err
+}
+
+// writeStatus builds on an earlier write to the Service, which has made the
+// step's own resourceVersion stale.
+func (r *runner) writeStatus(ctx context.Context, step plan.Step) (*corev1.Service, error) {
+	live, merged := step.Live, step.Service.DeepCopy()
+	if written := r.services[step.Key].written; written != nil {
+		live = written
+		merged = written.DeepCopy()
+		merged.Status = *step.Service.Status.DeepCopy()
+	}
+	return r.client.UpdateStatus(ctx, live.DeepCopy(), merged)
+}

@@ -1,0 +1,160 @@
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/svckit/svckit/internal/apiserver"
+	"github.com/svckit/svckit/internal/policy"
+	"github.com/svckit/svckit/internal/rules"
+	"github.com/svckit/svckit/internal/shape"
+	"github.com/svckit/svckit/internal/text"
+)
+
+// Member is a desired Service with settings of its own. Pass it beside the plain list of
+// Services. If that has one of the same name, the member takes its place.
+type Member struct {
+	Service *corev1.Service
+	// Scope and Recreate, if set, take the place of those in the Options. For the usual scope in
+	// a set that has another, give Except with no fields.
+	Scope    Scope
+	Recreate RecreatePolicy
+	// Hold, if set, reports whether to keep the Service as it is: not created, changed, moved or
+	// pruned. live is nil if there is none, and must not be edited.
+	Hold func(live *corev1.Service) bool
+	// Err is the error that kept the Service from being built. It is then kept as it is too, and
+	// the error is reported for it alone. Service needs only its namespace and name.
+	Err error
+}
+
+var membersPath = field.NewPath("members")
+
+// joinMembers returns the set, in the order of desired and then of the other members.
+func joinMembers(desired []*corev1.Service, members []Member) ([]Member, field.ErrorList) {
+	set := make([]Member, len(desired), len(desired)+len(members))
+	for i, svc := range desired {
+		set[i].Service = svc
+	}
+	if len(members) == 0 {
+		return set, nil
+	}
+
+	places := make(map[types.NamespacedName]int, len(desired))
+	for i, svc := range desired {
+		if svc != nil {
+			places[shape.Key(svc)] = i
+		}
+	}
+	var errs field.ErrorList
+	for i, member := range members {
+		if member.Service == nil {
+			const detail = "a member needs at least its namespace and name, or it would be pruned"
+			errs = append(errs, field.Required(membersPath.Index(i).Child("Service"), detail))
+			continue
+		}
+		key := shape.Key(member.Service)
+		if member.Err != nil {
+			// The rest cannot be relied on, and must not clash with another member.
+			member.Service = &corev1.Service{ObjectMeta: metav1.ObjectMeta{
+				Namespace: key.Namespace, Name: key.Name, OwnerReferences: member.Service.OwnerReferences,
+			}}
+			if key.Namespace == "" || key.Name == "" {
+				errs = append(errs, apiserver.ValidateKey(key, membersPath.Index(i).Child("Service", "metadata"))...)
+			}
+		}
+		if place, isListed := places[key]; isListed {
+			set[place] = member
+			delete(places, key) // A second member of this name is a clash.
+		} else {
+			set = append(set, member)
+		}
+	}
+	return set, errs
+}
+
+func servicesOf(set []Member) []*corev1.Service {
+	services := make([]*corev1.Service, len(set))
+	for i := range set {
+		services[i] = set[i].Service
+	}
+	return services
+}
+
+// withSettingsOf returns the planner for one member.
+func (p *planner) withSettingsOf(member *Member) *planner {
+	if !member.Scope.isSet && member.Recreate == "" {
+		return p
+	}
+	own := *p
+	own.Recreate = cmp.Or(member.Recreate, p.Recreate)
+	if member.Scope.isSet {
+		own.Merge.Scope = member.Scope
+		own.merger.Scope = member.Scope
+	}
+	return &own
+}
+
+// planMember returns the steps that a member would have if no other stood in its way: one
+// step, and perhaps a wait or a refusal after it. live may be nil.
+func (p *planner) planMember(member *Member, live *corev1.Service) []Step {
+	p = p.withSettingsOf(member)
+	if err := cmp.Or(member.Err, p.validateMember(member)); err != nil {
+		return []Step{p.planInError(member.Service, live, err)}
+	}
+	steps := p.planDesired(member.Service, live)
+	switch {
+	case p.Owner.Terminating:
+		return []Step{held(steps[0], "the owner is being deleted")}
+	case member.Hold != nil && member.Hold(live):
+		return []Step{held(steps[0], "held")}
+	}
+	return steps
+}
+
+func (p *planner) validateMember(member *Member) error {
+	errs := append(member.Scope.validate(), policy.ValidateRecreate(member.Recreate, recreatePath)...)
+	// No reference reaches into another namespace, so only Teardown can delete the Service there.
+	namespace := member.Service.Namespace
+	if p.hasClaim && namespace != "" && !p.searches(namespace) {
+		errs = append(errs, missingNamespace(namespace))
+	}
+	return rules.AsError(errs)
+}
+
+// planInError returns the step for a member that has an error. A conflict comes first, so that
+// no one takes another owner's Service for ours.
+func (p *planner) planInError(desired, live *corev1.Service, err error) Step {
+	key := shape.Key(desired)
+	if live != nil {
+		if _, conflict := p.judge(desired.OwnerReferences, live); conflict != nil {
+			return refusalFor(key, live, errors.Join(conflict, err))
+		}
+	}
+	step := Step{Action: Invalid, Key: key, Live: live.DeepCopy(), Reason: text.EventMessage(err.Error()), Err: err}
+	step.IsHeld = true
+	if !errors.As(err, new(*field.Error)) && !apierrors.IsInvalid(err) {
+		// An edit may not be needed to mend it, so it is worth a retry.
+		step.Action = Blocked
+		step.HasFailed = true
+	}
+	return step
+}
+
+// held returns what is left of a member's first step when it must not be written.
+func held(step Step, why string) Step {
+	if step.Action != None && step.Action != Conflict {
+		reason := fmt.Sprintf("%s, instead of %s: %s", why, step.Action, step.Reason)
+		step = Step{Action: None, Key: step.Key, Live: step.Live, Reason: reason}
+		step.IsBehind = true
+	}
+	step.IsHeld = true
+	step.NeedsProof = false
+	return step
+}
