@@ -58,6 +58,7 @@ type pods struct {
 	template         *corev1.PodTemplateSpec
 	statefulSet      *StatefulSet
 	reservedOrdinals []intstr.IntOrString
+	progress         progress
 	// misread has the values that could not be decoded, and are left zero.
 	misread field.ErrorList
 }
@@ -91,6 +92,7 @@ func fromOwner(obj metav1.Object, owner ownership.Owner) (Workload, error) {
 		PodLabels:        maps.Clone(p.template.Labels),
 		PodAnnotations:   maps.Clone(p.template.Annotations),
 		Containers:       servingContainers(&p.template.Spec),
+		HasOldPods:       p.progress.hasOldPods(obj.GetGeneration()),
 		StatefulSet:      p.statefulSet,
 		ReservedOrdinals: p.reservedOrdinals,
 		Controlled:       metav1.GetControllerOfNoCopy(obj) != nil,
@@ -109,14 +111,19 @@ func fromOwner(obj metav1.Object, owner ownership.Owner) (Workload, error) {
 func typedPods(obj metav1.Object) (pods, bool) {
 	switch o := obj.(type) {
 	case *appsv1.Deployment:
-		return pods{selector: o.Spec.Selector, template: &o.Spec.Template}, true
+		return pods{selector: o.Spec.Selector, template: &o.Spec.Template, progress: deploymentProgress(&o.Status)}, true
 	case *appsv1.DaemonSet:
-		return pods{selector: o.Spec.Selector, template: &o.Spec.Template}, true
+		return pods{selector: o.Spec.Selector, template: &o.Spec.Template, progress: daemonSetProgress(&o.Status)}, true
 	case *appsv1.ReplicaSet:
 		return pods{selector: o.Spec.Selector, template: &o.Spec.Template}, true
 	case *appsv1.StatefulSet:
 		set := newStatefulSet(o.Spec.ServiceName, o.Spec.Replicas, o.Spec.Ordinals)
-		return pods{selector: o.Spec.Selector, template: &o.Spec.Template, statefulSet: set}, true
+		return pods{
+			selector:    o.Spec.Selector,
+			template:    &o.Spec.Template,
+			statefulSet: set,
+			progress:    statefulSetProgress(&o.Status),
+		}, true
 	case *batchv1.Job:
 		return pods{selector: o.Spec.Selector, template: &o.Spec.Template}, true
 	case *batchv1.CronJob:

@@ -106,7 +106,7 @@ func TestFromObjectReadsEveryKind(t *testing.T) {
 			assert.Equal(t, schema.FromAPIVersionAndKind(c.ownerKind, c.obj.GetKind()), w.Owner.GVK)
 			requireServices(
 				t,
-				fixture.Services("web: "+c.want),
+				generated("web: "+c.want),
 				fixture.Must(servicegen.Generate(w, servicegen.Options{IncludeJobs: true})),
 			)
 			if c.typed != nil {
@@ -129,7 +129,7 @@ func TestFromKind(t *testing.T) {
 
 	w := fixture.Must(servicegen.FromKind(obj, fixture.Owner("").GVK))
 	assert.Equal(t, fixture.Owner("").GVK, w.Owner.GVK)
-	requireServices(t, fixture.Services("web"), fixture.Must(servicegen.Generate(w, servicegen.Options{})))
+	requireServices(t, generated("web"), fixture.Must(servicegen.Generate(w, servicegen.Options{})))
 }
 
 func TestSkips(t *testing.T) {

@@ -21,6 +21,11 @@ import (
 // A template may give none or many, so find them by name and not by index. They
 // carry no claim, which the plan adds.
 //
+// Each Service that selects pods has the annotation svckit/pods, by which a plan follows the pods
+// through a rollout. Add to its annotations, and do not replace them. While there are old pods,
+// a workload that declares no port gives a Service without any, which a plan never creates. It
+// only keeps the live one from being pruned.
+//
 // Either the whole set is valid or there is none. The error is a *[SkipError] or
 // an *[InvalidError]. With no templates listed, a workload without ports gives an
 // empty set and no error. A listed template whose Service would lack ports is an error,
@@ -42,6 +47,7 @@ func Generate(w Workload, opts Options) ([]*corev1.Service, error) {
 		workload:    &w,
 		isDefault:   opts.Services == nil,
 		server:      apiserver.VersionOf(opts.ServerVersion),
+		knowsServer: opts.ServerVersion != nil,
 		labels:      opts.Inherit.inherited(opts.Inherit.Labels, w.Labels),
 		annotations: opts.Inherit.inherited(opts.Inherit.Annotations, w.Annotations),
 	}
@@ -111,6 +117,8 @@ func appendUnreported(errs, problems field.ErrorList) field.ErrorList {
 type generator struct {
 	workload *Workload
 	server   apiserver.Version
+	// knowsServer is false if server is only assumed.
+	knowsServer bool
 	// isDefault is true if the caller listed no templates, and so asked for no Service by name.
 	isDefault bool
 	// labels and annotations are what each Service inherits.
@@ -124,7 +132,7 @@ func (g *generator) build(t *Template, path *field.Path) ([]*corev1.Service, fie
 	asksForPorts := len(t.Ports) > 0
 	if len(ports) == 0 && !asksForPorts && shape.NeedsPorts(&t.Spec) {
 		if g.isDefault && len(errs) == 0 {
-			return nil, nil
+			return g.buildPortless(t, path), nil
 		}
 		portErrs = append(portErrs, field.Required(rules.PathOf(path, rules.Ports),
 			"the workload declares no container port: declare one, list ports in the template, or leave the template out"))
@@ -132,17 +140,7 @@ func (g *generator) build(t *Template, path *field.Path) ([]*corev1.Service, fie
 	selector, selectorErrs := buildSelector(g.workload, t, path)
 	errs = slices.Concat(errs, portErrs, selectorErrs)
 
-	svc := &corev1.Service{ObjectMeta: metav1.ObjectMeta{
-		Namespace:   cmp.Or(t.Namespace, g.workload.Namespace),
-		Name:        g.nameOf(t, ""),
-		Labels:      layered(g.labels, t.Labels),
-		Annotations: layered(g.annotations, t.Annotations),
-	}}
-	t.Spec.DeepCopyInto(&svc.Spec)
-	svc.Spec.Type = shape.Type(&svc.Spec)
-	svc.Spec.Ports = ports
-	svc.Spec.Selector = selector
-
+	svc := g.service(t, ports, selector)
 	if t.PerPod && len(errs) == 0 {
 		return g.copyForEachPod(svc, t, path)
 	}
@@ -156,6 +154,21 @@ func (g *generator) build(t *Template, path *field.Path) ([]*corev1.Service, fie
 		return nil, append(errs, problems...)
 	}
 	return []*corev1.Service{svc}, problems
+}
+
+func (g *generator) service(t *Template, ports []corev1.ServicePort, selector map[string]string) *corev1.Service {
+	svc := &corev1.Service{ObjectMeta: metav1.ObjectMeta{
+		Namespace:   cmp.Or(t.Namespace, g.workload.Namespace),
+		Name:        g.nameOf(t, ""),
+		Labels:      layered(g.labels, t.Labels),
+		Annotations: layered(g.annotations, t.Annotations),
+	}}
+	t.Spec.DeepCopyInto(&svc.Spec)
+	svc.Spec.Type = shape.Type(&svc.Spec)
+	svc.Spec.Ports = ports
+	svc.Spec.Selector = selector
+	g.notePods(svc, t)
+	return svc
 }
 
 // validate returns what the server would refuse, and what a plan would.

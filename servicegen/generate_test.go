@@ -1,17 +1,20 @@
 package servicegen_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/svckit/svckit/internal/apiserver"
 	"github.com/svckit/svckit/internal/fixture"
 	"github.com/svckit/svckit/servicegen"
+	"github.com/svckit/svckit/servicegen/servicetest"
 )
 
 type (
@@ -45,11 +48,22 @@ func workload(fields string) servicegen.Workload {
 	return fixture.Must(servicegen.FromObject(obj))
 }
 
+// generated is fixture.Services, but with the default port as Generate makes it, targeted by its name.
+func generated(entries ...string) []*corev1.Service {
+	services := fixture.Services(entries...)
+	for i, svc := range services {
+		if !strings.Contains(entries[i], "ports:") {
+			svc.Spec.Ports[0].TargetPort = intstr.FromString("http")
+		}
+	}
+	return services
+}
+
 func requireServices(t *testing.T, want, got []*corev1.Service) {
 	t.Helper()
 	require.Len(t, got, len(want))
 	for i := range want {
-		require.Empty(t, cmp.Diff(apiserver.Defaulted(want[i]), apiserver.Defaulted(got[i])))
+		require.Empty(t, cmp.Diff(apiserver.Defaulted(want[i]), apiserver.Defaulted(got[i]), servicetest.IgnoreBookkeeping()))
 	}
 }
 
@@ -76,7 +90,7 @@ func TestGenerate(t *testing.T) {
 		{
 			name:     "a sidecar serves traffic, and another init container does not",
 			workload: "initContainers: [{name: setup, ports: [{containerPort: 1}]}, {name: proxy, restartPolicy: Always, ports: [{containerPort: 2}]}]",
-			want:     []string{"web: ports: [{name: http, port: 80}, {name: port-2, port: 2}]"},
+			want:     []string{"web: ports: [{name: http, port: 80, targetPort: http}, {name: port-2, port: 2}]"},
 		},
 		{
 			name:     "duplicates are merged, and keep a name",
@@ -96,12 +110,12 @@ func TestGenerate(t *testing.T) {
 		{
 			name:     "the later of two clashing names is replaced",
 			workload: "containers: [{ports: [{name: http, containerPort: 80}]}, {ports: [{name: http, containerPort: 81}]}]",
-			want:     []string{"web: ports: [{name: http, port: 80}, {name: port-81, port: 81}]"},
+			want:     []string{"web: ports: [{name: http, port: 80, targetPort: http}, {name: port-81, port: 81}]"},
 		},
 		{
 			name:     "a port cannot take another's generated name",
 			workload: "containers: [{ports: [{name: port-2, containerPort: 1}, {containerPort: 2}]}]",
-			want:     []string{"web: ports: [{name: port-1, port: 1}, {name: port-2, port: 2}]"},
+			want:     []string{"web: ports: [{name: port-1, port: 1, targetPort: port-2}, {name: port-2, port: 2}]"},
 		},
 		{
 			name:     "an expression with one value is an equality",
@@ -124,19 +138,19 @@ func TestGenerate(t *testing.T) {
 			},
 			want: []string{
 				"web-lb: type: LoadBalancer, externalTrafficPolicy: Local", "node: type: NodePort, labels: {a: b}, annotations: {c: d}", "peers: clusterIP: None, ports: null",
-				"edge/alias: type: ExternalName, externalName: db.example.com, ports: null, selector: null", "manual: selector: null",
+				"edge/alias: type: ExternalName, externalName: db.example.com, ports: null, selector: null", "manual: selector: null, ports: [{name: http, port: 80}]",
 			},
 		},
 		{
 			name:      "own and extended selectors",
 			templates: templates{{Suffix: "-rw", ExtraSelector: keys{"role": "primary"}}, {Spec: spec("selector: {version: v1}")}},
-			want:      []string{"web-rw: selector: {app: web, role: primary}", "web: selector: {version: v1}"},
+			want:      []string{"web-rw: selector: {app: web, role: primary}", "web: selector: {version: v1}, ports: [{name: http, port: 80}]"},
 		},
 		{
 			name:      "an own selector makes up for one that cannot be derived",
 			workload:  "selector: {matchExpressions: [{key: app, operator: Exists}]}",
 			templates: templates{{Spec: spec("selector: {app: web}")}},
-			want:      []string{"web"},
+			want:      []string{"web: ports: [{name: http, port: 80}]"},
 		},
 		{
 			name:      "ports of one container",
@@ -148,7 +162,7 @@ func TestGenerate(t *testing.T) {
 			name:      "ports by name",
 			workload:  twoContainers,
 			templates: templates{{Ports: ports{servicegen.NamedPorts("metrics")}}},
-			want:      []string{"web: ports: [{name: metrics, port: 9090}]"},
+			want:      []string{"web: ports: [{name: metrics, port: 9090, targetPort: metrics}]"},
 		},
 		{
 			name:      "a lone listed port stays as it is",
@@ -163,7 +177,7 @@ func TestGenerate(t *testing.T) {
 		{
 			name:      "listed ports win a name",
 			templates: templates{{Spec: spec("ports: [{name: http, port: 8080}]"), Ports: ports{servicegen.ContainerPorts()}}},
-			want:      []string{"web: ports: [{name: http, port: 8080}, {name: port-80, port: 80}]"},
+			want:      []string{"web: ports: [{name: http, port: 8080}, {name: port-80, port: 80, targetPort: http}]"},
 		},
 		{
 			name:      "numbers and a range",
@@ -178,7 +192,7 @@ func TestGenerate(t *testing.T) {
 		{
 			name:      "a merged port keeps its name and its pin",
 			templates: templates{{Spec: spec("type: NodePort"), Ports: ports{servicegen.ContainerPorts(), servicegen.NodePortRange(tcp, 80, 80)}}},
-			want:      []string{"web: type: NodePort, ports: [{name: http, port: 80, nodePort: 80}]"},
+			want:      []string{"web: type: NodePort, ports: [{name: http, port: 80, targetPort: http, nodePort: 80}]"},
 		},
 		{
 			name:      "one Service for each pod",
@@ -189,18 +203,18 @@ func TestGenerate(t *testing.T) {
 		{
 			name:      "ports target their names, and an unnamed one its number",
 			workload:  "containers: [{ports: [{name: http, containerPort: 80}, {containerPort: 81}]}]",
-			templates: templates{{TargetByName: true}},
+			templates: templates{{}},
 			want:      []string{"web: ports: [{name: http, port: 80, targetPort: http}, {name: port-81, port: 81}]"},
 		},
 		{
 			name:      "a name that would lead to another container's port is not targeted",
 			workload:  "containers: [{ports: [{name: http, containerPort: 80}]}, {name: second, ports: [{name: http, containerPort: 81}]}]",
-			templates: templates{{TargetByName: true, Ports: ports{servicegen.ContainerPorts("second")}}},
+			templates: templates{{Ports: ports{servicegen.ContainerPorts("second")}}},
 			want:      []string{"web: ports: [{name: http, port: 81}]"},
 		},
 		{
 			name:      "a listed port keeps its target, and a renamed port targets its container's name",
-			templates: templates{{TargetByName: true, Spec: spec("ports: [{name: http, port: 1}]"), Ports: ports{servicegen.ContainerPorts()}}},
+			templates: templates{{Spec: spec("ports: [{name: http, port: 1}]"), Ports: ports{servicegen.ContainerPorts()}}},
 			want:      []string{"web: ports: [{name: http, port: 1}, {name: port-80, port: 80, targetPort: http}]"},
 		},
 		{name: "no pods, no Services for them", workload: "replicas: 0", templates: templates{{PerPod: true}}},
@@ -213,7 +227,7 @@ func TestGenerate(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			got, err := servicegen.Generate(workload(c.workload), servicegen.Options{Services: c.templates})
 			require.NoError(t, err)
-			requireServices(t, fixture.Services(c.want...), got)
+			requireServices(t, generated(c.want...), got)
 		})
 	}
 }
@@ -252,7 +266,7 @@ func TestPerPodServicesLeaveOutReservedOrdinals(t *testing.T) {
 func TestASidecarsPortIsTargetedByNameOnlyWhereKubernetesFindsIt(t *testing.T) {
 	w := workload("initContainers: [{name: proxy, restartPolicy: Always, ports: [{name: admin, containerPort: 9901}]}]")
 	listed := servicegen.Template{Spec: spec("ports: [{name: admin, port: 9901, targetPort: admin}]")}
-	derived := servicegen.Template{TargetByName: true, Ports: ports{servicegen.ContainerPorts("proxy")}}
+	derived := servicegen.Template{Ports: ports{servicegen.ContainerPorts("proxy")}}
 	for _, c := range []struct {
 		name     string
 		template servicegen.Template
@@ -273,23 +287,29 @@ func TestASidecarsPortIsTargetedByNameOnlyWhereKubernetesFindsIt(t *testing.T) {
 			want:     []string{"web: ports: [{name: admin, port: 9901, targetPort: admin}]"},
 		},
 		{
-			name:     "TargetByName keeps the number on 1.32",
+			name:     "a derived port keeps the number on 1.32",
 			template: derived,
 			minor:    32,
 			want:     []string{"web: ports: [{name: admin, port: 9901}]"},
 		},
 		{
-			name:     "TargetByName takes the name on 1.33",
+			name:     "a derived port keeps the number on an unknown version",
+			template: derived,
+			want:     []string{"web: ports: [{name: admin, port: 9901}]"},
+		},
+		{
+			name:     "a derived port takes the name on 1.33",
 			template: derived,
 			minor:    33,
 			want:     []string{"web: ports: [{name: admin, port: 9901, targetPort: admin}]"},
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			got, err := servicegen.Generate(
-				w,
-				servicegen.Options{Services: templates{c.template}, ServerVersion: version.MajorMinor(1, c.minor)},
-			)
+			opts := servicegen.Options{Services: templates{c.template}}
+			if c.minor != 0 {
+				opts.ServerVersion = version.MajorMinor(1, c.minor)
+			}
+			got, err := servicegen.Generate(w, opts)
 			require.Equal(t, c.refused, fixture.InvalidPaths(err))
 			requireServices(t, fixture.Services(c.want...), got)
 		})
@@ -353,7 +373,7 @@ func TestInherit(t *testing.T) {
 			got := fixture.Must(
 				servicegen.Generate(w, servicegen.Options{Inherit: c.inherit, Services: templates{{Labels: keys{"tier": "own"}}}}),
 			)
-			requireServices(t, fixture.Services("web: "+c.want), got)
+			requireServices(t, generated("web: "+c.want), got)
 		})
 	}
 }

@@ -46,11 +46,6 @@ type Template struct {
 	// [ContainerPorts], and it is an error if it needs ports and there are none. An
 	// ExternalName Service has neither ports nor a selector unless you give them.
 	Ports []Ports
-	// TargetByName makes each port that comes from a named container port target that
-	// name, and not the number. While a rollout changes the number, each pod then gets
-	// traffic on its own. A port keeps the number if its name would lead to another
-	// port, or to none.
-	TargetByName bool
 	// ExtraSelector narrows the selector by labels that pods get while they run,
 	// such as a role.
 	ExtraSelector map[string]string

@@ -81,12 +81,13 @@ func ApplyOverride(svc *corev1.Service, changes Override, opts OverrideOptions) 
 		return nil, rules.AsError(errs)
 	}
 
+	generated := edit.Service.Spec.Ports
 	for f := range rules.SpecFields {
 		if f.IsSet(&changes.Spec) {
 			f.Copy(&edit.Service.Spec, &changes.Spec)
 		}
 	}
-	merged := opts.Ports.merge(svc.Spec.Ports, changes.Spec.Ports)
+	merged := opts.Ports.merge(generated, changes.Spec.Ports)
 	edit.Service.Spec.Ports = merged.ports
 	edit.ListedAt(merged.listedAt)
 

@@ -18,7 +18,7 @@ import (
 // Ports is a source of ports for a [Template]. The zero value gives none, which
 // is how to ask for a headless Service without ports.
 //
-// Each port targets its own number, unless [Template.TargetByName] is set. Ports with
+// A named container port is targeted by its name, and any other port by its number. Ports with
 // one number and protocol are merged. A port with no name, or with that of an earlier
 // port, is named after itself: "port-80", "port-53-udp".
 type Ports struct {
@@ -124,16 +124,15 @@ func (p Ports) appendDeclared(
 ) ([]corev1.ServicePort, field.ErrorList) {
 	found := sets.New[string]()
 	for _, c := range w.Containers {
-		wantsAll := p.kind == fromContainers && len(p.names) == 0
-		if p.kind == fromContainers && slices.Contains(p.names, c.Name) {
-			wantsAll = true
+		if p.kind == fromContainers {
 			found.Insert(c.Name)
 		}
 		for _, declared := range c.Ports {
-			if p.kind == byPortName && slices.Contains(p.names, declared.Name) {
-				found.Insert(declared.Name)
-			} else if !wantsAll {
+			if !p.takes(c, declared) {
 				continue
+			}
+			if p.kind == byPortName {
+				found.Insert(declared.Name)
 			}
 			port := portTo(declared.ContainerPort, declared.Protocol)
 			port.Name = declared.Name
@@ -157,7 +156,7 @@ func portTo(number int32, protocol corev1.Protocol) corev1.ServicePort {
 //
 //  1. Start with the listed ports, which are used as given.
 //  2. Add the ports of each source, and merge the repeats.
-//  3. Check the targets that are names, or make them names.
+//  3. Check the targets that are names.
 //  4. Name the ports.
 func (g *generator) buildPorts(t *Template, root *field.Path) ([]corev1.ServicePort, field.ErrorList) {
 	// 1. Take listed ports.
@@ -179,9 +178,6 @@ func (g *generator) buildPorts(t *Template, root *field.Path) ([]corev1.ServiceP
 	// 3. Settle the targets.
 	if selectsPods(t) {
 		errs = append(g.validateTargets(ports[:listed], root), errs...)
-		if t.TargetByName {
-			g.targetByName(ports[listed:])
-		}
 	}
 
 	// 4. Name the ports.

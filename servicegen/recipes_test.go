@@ -49,23 +49,7 @@ func ExampleGenerate_injectedSidecar() {
 	}
 	// Output:
 	// metrics 9090 targets proxy-metrics
-	// http 8080 targets 8080
-}
-
-// While a rollout changes a port's number, old and new pods both get traffic.
-func ExampleGenerate_targetByName() {
-	w := servicegen.Workload{
-		Name:       "web",
-		Selector:   &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}},
-		Containers: []servicegen.Container{{Ports: []corev1.ContainerPort{{Name: "http", ContainerPort: 8080}}}},
-	}
-	services, err := servicegen.Generate(w, servicegen.Options{Services: []servicegen.Template{{TargetByName: true}}})
-	if err != nil {
-		log.Fatal(err)
-	}
-	port := services[0].Spec.Ports[0]
-	fmt.Println(port.Port, "targets", port.TargetPort.String())
-	// Output: 8080 targets http
+	// http 8080 targets http
 }
 
 func reconcileSharedName(ctx context.Context, client apply.Client, w servicegen.Workload) (apply.Result, error) {

@@ -5,7 +5,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/rules"
@@ -72,17 +71,4 @@ func (g *generator) validateTargets(listed []corev1.ServicePort, root *field.Pat
 		errs = append(errs, field.Invalid(path, target.StrVal, problem))
 	}
 	return errs
-}
-
-// targetByName edits ports that still have their containers' names for them to target
-// those names, wherever that leads to the same port.
-func (g *generator) targetByName(ports []corev1.ServicePort) {
-	declared := declaredPorts(g.workload.Containers)
-	for i := range ports {
-		port := &ports[i]
-		target := declared[namedTarget{port.Name, port.Protocol}]
-		if target.number == port.Port && g.resolves(target) && len(validation.IsValidPortName(port.Name)) == 0 {
-			port.TargetPort = intstr.FromString(port.Name)
-		}
-	}
 }

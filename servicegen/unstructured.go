@@ -66,7 +66,7 @@ func decodePods(obj metav1.Object, gvk schema.GroupVersionKind, kind workloadKin
 
 	var loose looseTemplate
 	errs := decode.Lenient(template, &loose, templatePath(kind))
-	p := pods{template: loose.typed()}
+	p := pods{template: loose.typed(), progress: decodeProgress(content, gvk)}
 
 	_, hasLabels := selector["matchLabels"]
 	_, hasExpressions := selector["matchExpressions"]

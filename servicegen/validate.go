@@ -8,6 +8,7 @@ import (
 	"github.com/svckit/svckit"
 	"github.com/svckit/svckit/internal/apiserver"
 	"github.com/svckit/svckit/internal/names"
+	"github.com/svckit/svckit/internal/podtemplate"
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/rules"
 )
@@ -34,7 +35,7 @@ func Validate(svc *corev1.Service, opts ValidateOptions) field.ErrorList {
 	if errs := validateSize(svc, opts.Path); len(errs) > 0 {
 		return errs
 	}
-	return apiserver.VersionOf(opts.ServerVersion).ValidateCreate(svc, opts.Path)
+	return podtemplate.Excuse(svc, apiserver.VersionOf(opts.ServerVersion).ValidateCreate(svc, opts.Path), opts.Path)
 }
 
 // validateSize refuses a Service that is missing, or too large to be read any further.

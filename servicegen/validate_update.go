@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/apiserver"
+	"github.com/svckit/svckit/internal/podtemplate"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
 )
@@ -36,6 +37,7 @@ func ValidateUpdate(old, svc *corev1.Service, opts ValidateOptions) field.ErrorL
 		return errs
 	}
 	errs := apiserver.VersionOf(opts.ServerVersion).ValidateUpdate(svc, old, opts.Path)
+	errs = podtemplate.Excuse(svc, errs, opts.Path)
 
 	const needsRecreate = "this change needs the Service to be deleted and created again"
 	if svc.Namespace != old.Namespace {

@@ -24,6 +24,10 @@ type Workload struct {
 	PodLabels, PodAnnotations map[string]string
 	// Containers are those that can serve traffic.
 	Containers []Container
+	// HasOldPods is true if some pods may be from an earlier template: the workload's generation
+	// is not yet observed, or its status counts such pods, as in a rollout or a pause. A plan then
+	// keeps the ports and the selector that they need. So read the workload as it is stored.
+	HasOldPods bool
 
 	// StatefulSet is set if the pods are numbered.
 	StatefulSet *StatefulSet

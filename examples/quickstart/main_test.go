@@ -7,13 +7,13 @@ func Example() {
 	// create shop/web: does not exist
 	//     + metadata.ownerReferences: Deployment web (apps/v1, uid 0b7e, controller, blocking)
 	//     + spec.type: NodePort
-	//     + spec.ports: http 8080/TCP
+	//     + spec.ports: http 8080/TCP to http
 	//     + spec.selector[app]: web
 	// writes: [create shop/web]
 	//
 	// 2. Its port changes, and the nodePort stays
 	// update shop/web: changes spec.ports
-	//     ~ spec.ports: http 8080/TCP (nodePort 32076) => http 9090/TCP (nodePort 32076)
+	//     ~ spec.ports: http 8080/TCP to http (nodePort 32076) => http 9090/TCP to http (nodePort 32076)
 	// writes: [update shop/web]
 	//
 	// 3. Nothing has changed

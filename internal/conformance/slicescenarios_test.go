@@ -230,38 +230,6 @@ func TestSlicesAndNotPodsSpeakForAServiceWithoutASelector(t *testing.T) {
 	assert.Equal(t, want, fixture.Must(endpoints.FromSlices(svc, w.slicesOf(svc))))
 }
 
-func TestSlicesStayFullWhileANarrowedSelectorIsHeldBack(t *testing.T) {
-	w := newSliceWorld(t)
-	w.addPods(runningPod("old", "10.1.0.1"))
-	const narrow = "selector: {app: web, role: api}"
-	held, rash := w.service(
-		"held",
-		"annotations: {svckit/managed: v1}",
-	), w.service(
-		"rash",
-		"annotations: {svckit/managed: v1}",
-	)
-	pass := func() {
-		key := client.ObjectKeyFromObject(held)
-		desired := fixture.Service(key.String(), narrow)
-		desired.Spec.Selector = fixture.Must(shop.SafeSelector(desired, get(t, w.services(), key), w.pods()))
-		reconcile(t, w.services(), []*corev1.Service{desired}, plan.Options{})
-	}
-	w.await(rash, "10.1.0.1")
-
-	pass()
-	reconcile(t, w.services(), []*corev1.Service{fixture.Service(w.namespace+"/rash", narrow)}, plan.Options{})
-	w.await(rash)
-	w.await(held, "10.1.0.1")
-
-	next := runningPod("new", "10.1.0.2")
-	next.Labels["role"] = "api"
-	w.addPods(next)
-	w.await(held, "10.1.0.1", "10.1.0.2")
-	pass()
-	w.await(held, "10.1.0.2")
-}
-
 func TestSlicesExamplePrintsTheSameOnARealServer(t *testing.T) {
 	w, twin := newSliceWorld(t), servicetest.NewServer(servicetest.Options{})
 	var want, got strings.Builder

@@ -20,6 +20,7 @@ import (
 	"github.com/svckit/svckit/internal/decode"
 	"github.com/svckit/svckit/internal/keys"
 	"github.com/svckit/svckit/internal/mergepatch"
+	"github.com/svckit/svckit/internal/podtemplate"
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
@@ -64,6 +65,8 @@ type Edit struct {
 	listedAt    map[int]int
 	// targetsUnset has the numbers of the ports whose targetPort a patch sets to null.
 	targetsUnset sets.Set[int32]
+	// targetNames has the name that each target had before [byNumber].
+	targetNames map[destination]string
 	// patchErrs says why a patch could not be applied.
 	patchErrs field.ErrorList
 }
@@ -75,6 +78,7 @@ func Begin(base *corev1.Service, changes Changes, opts Options) (*Edit, field.Er
 	if len(errs) > 0 {
 		return nil, errs
 	}
+	base, targetNames := byNumber(base)
 	svc := base.DeepCopy()
 	for key, value := range changes.Labels {
 		svc.Labels = keys.Put(svc.Labels, key, value)
@@ -93,6 +97,7 @@ func Begin(base *corev1.Service, changes Changes, opts Options) (*Edit, field.Er
 		opts:         opts,
 		stated:       []*corev1.Service{stated},
 		mergedPorts:  base.Spec.Ports,
+		targetNames:  targetNames,
 		targetsUnset: sets.New[int32](),
 	}, nil
 }
@@ -225,7 +230,7 @@ func (e *Edit) Finish() (*corev1.Service, error) {
 	errs = slices.Concat(errs, e.validateLocksHold(withLocks), e.validatePinsKept())
 
 	// 5. Validate the result.
-	problems = append(problems, e.validate()...)
+	problems = append(problems, podtemplate.Excuse(e.Service, e.validate(), e.opts.Path)...)
 	if portsAreAsMerged {
 		e.pointAtUsersPorts(problems)
 	}
@@ -233,6 +238,7 @@ func (e *Edit) Finish() (*corev1.Service, error) {
 	if len(errs) > 0 {
 		return nil, rules.AsError(errs)
 	}
+	e.restoreTargetNames()
 	return e.Service, nil
 }
 

@@ -8,6 +8,8 @@ const (
 	NextPass = time.Second
 	// FinalizerPoll is how often to look for the end of a deletion.
 	FinalizerPoll = 5 * time.Second
+	// RolloutPoll is how often to look for the end of a rollout.
+	RolloutPoll = 5 * time.Second
 	// RefusalPoll is how often to look again at a conflict or a block. It lasts until someone
 	// else acts, which the caller's watches may not see.
 	RefusalPoll = time.Minute

@@ -92,3 +92,6 @@ func SameReference(a, b metav1.OwnerReference) bool {
 	return a.UID == b.UID && a.Name == b.Name && a.Kind == b.Kind && a.APIVersion == b.APIVersion &&
 		ptr.Equal(a.Controller, b.Controller) && ptr.Equal(a.BlockOwnerDeletion, b.BlockOwnerDeletion)
 }
+
+// SelectsPods reports whether Kubernetes finds the Service's backends, by its selector.
+func SelectsPods(s *corev1.ServiceSpec) bool { return len(s.Selector) > 0 && !IsExternalName(s) }

@@ -28,6 +28,9 @@ import (
 //     Service takes it. See [Plan].
 //  4. A prune waits for each desired Service that may be its successor and is not ready.
 //
+// While a generated Service's workload has old pods, the Service keeps the ports, the targets and
+// the wider selector that they need, and has a wait step that says so.
+//
 // A terminating owner gets no write at all.
 //
 // The error is an *[InvalidError], for bad options, a set that is too large, or a clash
@@ -46,6 +49,7 @@ func (p *planner) compute(live []*corev1.Service) (Plan, error) {
 	if err := index(live, unmatched); err != nil {
 		return Plan{}, err
 	}
+	p, rollouts := p.followPods(unmatched)
 	p.merger.notedForSet = p.notePrefixes(live)
 
 	// 1. The desired Services.
@@ -68,6 +72,7 @@ func (p *planner) compute(live []*corev1.Service) (Plan, error) {
 
 	// 4. The prunes that wait.
 	p.holdBackPrunes(steps)
+	steps = rollouts.addWaits(steps)
 
 	for i := range steps {
 		steps[i].Controller = p.Ownership.Name

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/svckit/svckit/internal/apiserver"
+	"github.com/svckit/svckit/internal/podtemplate"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/ownership"
 )
@@ -61,7 +62,8 @@ type Merged struct {
 //  4. Whatever the new type forbids is cleared, whoever set it.
 //  5. Finalizers and status are live's.
 //
-// A [Scope] narrows or widens the first three rules.
+// A [Scope] narrows or widens the first three rules. A target that servicegen.Generate made a name
+// stays the number that live has for the same container port. Only [Compute] follows old pods.
 //
 // Nil and empty are equal, as are two spellings of one IP. Keys that start with
 // "svckit/" are bookkeeping: desired's are ignored and live's are kept. The body has
@@ -81,7 +83,8 @@ func Merge(desired, live *corev1.Service, opts MergeOptions) (Merged, error) {
 	if err != nil {
 		return Merged{}, rules.AsError(m.allProblems(desired, live))
 	}
-	if desired != nil && live != nil && m.settled(desired, live) {
+	desired = podtemplate.KeepNumbers(desired, live)
+	if desired != nil && live != nil && (podtemplate.IsPortless(desired) || m.settled(desired, live)) {
 		return Merged{}, nil
 	}
 	return m.merge(desired, live)
@@ -97,6 +100,8 @@ type merger struct {
 	alwaysRecords bool
 	// notedForSet has the note prefix of each Service in the desired set, if any live one has a note.
 	notedForSet sets.Set[string]
+	// notesPods is true if the note of the pods that desired has is stored.
+	notesPods bool
 	// shared is true while another owner shares the Service.
 	shared bool
 	// claim, if set, is stamped on a body before it is checked.
@@ -131,16 +136,19 @@ func (m *merger) merge(desired, live *corev1.Service) (Merged, error) {
 // mergeOnto lays desired over base, which is live or a copy of it with other
 // bookkeeping, and returns the write that turns live into the result.
 func (m *merger) mergeOnto(desired, base, live *corev1.Service) (Merged, error) {
+	given := desired
 	desired, problems := m.validateDesired(desired, live)
 	if len(problems) > 0 && (desired == nil || live == nil || !m.hasAllProblems(live, problems)) {
 		return Merged{}, rules.AsError(problems)
 	}
 	if live == nil {
+		m.writePodsNote(desired, given)
 		return m.mergeForCreate(desired)
 	}
 
 	body := m.overlay(desired, base)
 	m.writeRecord(body, desired, base)
+	m.writePodsNote(body, given)
 	if err := m.stamp(body); err != nil {
 		return Merged{}, err
 	}

@@ -124,6 +124,7 @@ func (p *planner) setUpMerger() field.ErrorList {
 	var err error
 	p.merger, err = newMerger(p.Merge)
 	p.merger.claim = p.claim
+	p.merger.notesPods = p.merger.recordKey != "" && !p.shares()
 	p.merger.alwaysRecords = !p.hasClaim && p.merger.recordKey != ""
 	errs := problemsIn(err)
 	if len(errs) == 0 && p.shares() && p.merger.recordKey != "" {

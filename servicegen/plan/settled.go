@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/svckit/svckit/internal/podtemplate"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/portdiff"
@@ -31,6 +32,7 @@ func (m *merger) settled(desired, live *corev1.Service) bool {
 	}
 	listed, wellStored := m.storedRecord(live)
 	return wellStored &&
+		m.podsNoteSettled(desired, live) &&
 		m.keysSettled(FieldLabels, desired.Labels, live.Labels, listed.labels) &&
 		m.keysSettled(FieldAnnotations, desired.Annotations, live.Annotations, listed.annotations) &&
 		m.referencesSettled(desired.OwnerReferences, live.OwnerReferences, listed.references) &&
@@ -54,7 +56,7 @@ func (m *merger) keysSettled(f Field, desired, live map[string]string, listed na
 	if recorded < len(desired) {
 		toRecord := 0
 		for key := range desired {
-			if !sameEntry(desired, live, key) {
+			if key != podtemplate.Annotation && !sameEntry(desired, live, key) {
 				return false
 			}
 			if m.recordKey != "" && m.managesKey(f, key) {

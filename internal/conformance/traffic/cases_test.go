@@ -58,7 +58,7 @@ var cases = []struct {
 		s.watch(web, 8080)
 		s.change(app{ports: http8080, services: templates{{Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeNodePort}}}})
 	}},
-	{name: "a container port is renumbered", onlyPlain: true, play: func(s *scene) {
+	{name: "a container port is renumbered", play: func(s *scene) {
 		s.start(app{ports: http8080})
 		old := s.watch(web, 8080)
 		s.change(app{ports: http9090})
@@ -67,30 +67,30 @@ var cases = []struct {
 		s.rollOut()
 		s.watch(web, 9090)
 	}},
-	{name: "a container port is renumbered behind a fixed port", onlyPlain: true, play: func(s *scene) {
+	{name: "a container port is renumbered behind a fixed port", play: func(s *scene) {
 		s.start(app{ports: http8080, services: listing(corev1.ServicePort{Port: 80, TargetPort: intstr.FromInt32(8080)})})
 		s.watch(web, 80)
 		s.change(app{ports: http9090, services: listing(corev1.ServicePort{Port: 80, TargetPort: intstr.FromInt32(9090)})})
 		s.rollOut()
 	}},
-	{name: "a paused template changes its port", onlyPlain: true, play: func(s *scene) {
+	{name: "a paused template changes its port", play: func(s *scene) {
 		s.start(app{ports: http8080})
 		s.watch(web, 8080)
 		s.change(app{ports: http9090, paused: true})
 	}},
-	{name: "a paused template loses its only port", onlyPlain: true, play: func(s *scene) {
+	{name: "a paused template loses its only port", play: func(s *scene) {
 		s.start(app{ports: http8080})
 		s.watch(web, 8080)
 		s.change(app{paused: true})
 	}},
-	{name: "the selector narrows with the template", onlyPlain: true, play: func(s *scene) {
+	{name: "the selector narrows with the template", play: func(s *scene) {
 		s.start(app{ports: http8080})
 		s.watch(web, 8080)
 		narrow := map[string]string{"app": web, "tier": "front"}
 		s.change(app{ports: http8080, labels: narrow, services: templates{{Spec: corev1.ServiceSpec{Selector: narrow}}}})
 		s.rollOut()
 	}},
-	{name: "a container port is renamed behind a fixed port", onlyPlain: true, play: func(s *scene) {
+	{name: "a container port is renamed behind a fixed port", play: func(s *scene) {
 		s.start(app{ports: http8080, services: listing(corev1.ServicePort{Port: 80, TargetPort: intstr.FromString("http")})})
 		s.watch(web, 80)
 		s.change(app{ports: web8080, services: listing(corev1.ServicePort{Port: 80, TargetPort: intstr.FromString("web")})})

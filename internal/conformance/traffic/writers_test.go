@@ -120,6 +120,7 @@ func (w *writers) throughClientGo(ctx context.Context, d *appsv1.Deployment, a a
 	}
 	opts := planOptions()
 	opts.Owner = workload.Owner
+	opts.Ownership.Name = web
 	result, err := apply.Reconcile(ctx, apply.ClientGo(w.clientset.CoreV1().Services), desired, opts)
 	after, err := result.Retry(err)
 	return ctrl.Result{RequeueAfter: after}, err

@@ -1,0 +1,209 @@
+// Package podtemplate lets a Service follow its pods, and not their template, while the two differ.
+//
+// Generate puts a [Note] of the template on each desired Service. A plan stores it, and so knows
+// in a later rollout which ports the old pods have, without any right on pods.
+package podtemplate
+
+import (
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/svckit/svckit/internal/policy"
+	"github.com/svckit/svckit/internal/rules"
+	"github.com/svckit/svckit/internal/shape"
+)
+
+// The stored format is described in docs/formats.md.
+const (
+	// Annotation holds a [Note].
+	Annotation = policy.KeyPrefix + "pods"
+	version    = 1
+	head       = "v1"
+
+	// MaxPorts is the most container ports that a template may have to be noted. With
+	// maxTemplates it keeps a note far below the limit on annotations.
+	MaxPorts     = 250
+	maxTemplates = 8
+)
+
+// Port is a container port.
+type Port struct {
+	// Name is empty unless a targetPort of that name leads to this port.
+	Name string
+	ID   shape.PortID
+	// IsExposed is true if the Service has a port only because the template has this one.
+	IsExposed bool
+}
+
+// Template is the ports of one pod template.
+type Template []Port
+
+// Note is what a Service knows of its pods.
+type Note struct {
+	// Templates has each that a pod may have come from, newest first.
+	Templates []Template
+	// Rollout is set on a desired Service while there may be old pods. It is never stored.
+	Rollout *Rollout
+}
+
+// Rollout is what more a plan needs to know while there are old pods.
+type Rollout struct {
+	// Labels are those that a pod has because of the newest template.
+	Labels map[string]string
+	// ExposesContainers is true if the Service asks for whatever ports its containers have.
+	ExposesContainers bool
+	// IsPortless marks a Service that is desired only for as long as old pods have ports for it.
+	IsPortless bool
+}
+
+// String returns the note as an annotation's value.
+func (n Note) String() string {
+	text := append(make([]byte, 0, 128), head...)
+	for _, template := range n.Templates {
+		text = append(text, ";ports="...)
+		for i, port := range template {
+			if i > 0 {
+				text = append(text, ',')
+			}
+			text = port.appendTo(text)
+		}
+	}
+	if n.Rollout == nil {
+		return string(text)
+	}
+	labels := url.Values{}
+	for key, value := range n.Rollout.Labels {
+		labels.Set(key, value)
+	}
+	text = append(text, ";rollout="+labels.Encode()...)
+	if n.Rollout.ExposesContainers {
+		text = append(text, ";containers"...)
+	}
+	if n.Rollout.IsPortless {
+		text = append(text, portlessSuffix...)
+	}
+	return string(text)
+}
+
+const portlessSuffix = ";portless"
+
+func (p Port) appendTo(text []byte) []byte {
+	text = append(append(text, p.Name...), ':')
+	text = strconv.AppendInt(text, int64(p.ID.Number), 10)
+	text = append(append(text, '/'), p.ID.Protocol...)
+	if p.IsExposed {
+		text = append(text, '*')
+	}
+	return text
+}
+
+// Read returns the note on a Service. It reports false if there is none that it can read.
+func Read(svc *corev1.Service) (Note, bool) {
+	sections, isOurVersion := strings.CutPrefix(svc.Annotations[Annotation], head+";")
+	if !isOurVersion {
+		return Note{}, false
+	}
+	var n Note
+	for section := range strings.SplitSeq(sections, ";") {
+		if !n.readSection(section) {
+			return Note{}, false
+		}
+	}
+	return n, len(n.Templates) > 0
+}
+
+func (n *Note) readSection(section string) bool {
+	switch name, value, _ := strings.Cut(section, "="); {
+	case name == "ports" && len(n.Templates) < maxTemplates:
+		template, ok := parseTemplate(value)
+		n.Templates = append(n.Templates, template)
+		return ok
+	case name == "rollout":
+		labels, err := url.ParseQuery(value)
+		n.Rollout = &Rollout{Labels: map[string]string{}}
+		for key := range labels {
+			n.Rollout.Labels[key] = labels.Get(key)
+		}
+		return err == nil
+	case name == "containers" && n.Rollout != nil:
+		n.Rollout.ExposesContainers = true
+	case name == "portless" && n.Rollout != nil:
+		n.Rollout.IsPortless = true
+	default:
+		return false
+	}
+	return true
+}
+
+func parseTemplate(list string) (Template, bool) {
+	if list == "" {
+		return nil, true
+	}
+	var template Template
+	for entry := range strings.SplitSeq(list, ",") {
+		entry, isExposed := strings.CutSuffix(entry, "*")
+		name, id, _ := strings.Cut(entry, ":")
+		digits, protocol, _ := strings.Cut(id, "/")
+		number, err := strconv.ParseUint(digits, 10, 16)
+		if err != nil || len(template) == MaxPorts {
+			return nil, false
+		}
+		template = append(template, Port{
+			Name: name, ID: shape.PortID{Number: int32(number), Protocol: corev1.Protocol(protocol)}, IsExposed: isExposed,
+		})
+	}
+	return template, true
+}
+
+// IsNewer reports whether the Service has a note from a later release, which must stay as it is.
+func IsNewer(svc *corev1.Service) bool {
+	return policy.FormatVersion(svc.Annotations[Annotation]) > version
+}
+
+// isInRollout reports, without allocating, whether a desired Service's workload may have old pods.
+func isInRollout(desired *corev1.Service) bool {
+	return strings.Contains(desired.Annotations[Annotation], ";rollout=")
+}
+
+// IsPortless reports whether a desired Service is there only to keep the live one for old pods.
+func IsPortless(desired *corev1.Service) bool {
+	return desired != nil && strings.HasSuffix(desired.Annotations[Annotation], portlessSuffix)
+}
+
+// Excuse edits and returns the problems of a desired Service, less that of having no ports if it
+// is there only for old pods.
+func Excuse(desired *corev1.Service, problems field.ErrorList, root *field.Path) field.ErrorList {
+	if !IsPortless(desired) {
+		return problems
+	}
+	return slices.DeleteFunc(problems, func(err *field.Error) bool {
+		return err.Type == field.ErrorTypeRequired && err.Field == rules.PathOf(root, rules.Ports).String()
+	})
+}
+
+// find returns the port that a targetPort leads to, or nil if the template does not declare it.
+// A number can be declared twice, and then the one with a name is found.
+func (t Template) find(target intstr.IntOrString, protocol corev1.Protocol) *Port {
+	var found *Port
+	for i := range t {
+		port := &t[i]
+		isTarget := port.ID.Number == target.IntVal
+		if target.Type == intstr.String {
+			isTarget = port.Name == target.StrVal
+		}
+		if isTarget && port.ID.Protocol == shape.Protocol(protocol) && (found == nil || found.Name == "") {
+			found = port
+		}
+	}
+	return found
+}
+
+func (t Template) hasPortsOf(other Template) bool {
+	return slices.EqualFunc(t, other, func(a, b Port) bool { return a.Name == b.Name && a.ID == b.ID })
+}

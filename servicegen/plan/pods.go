@@ -1,0 +1,111 @@
+package plan
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/svckit/svckit/internal/keys"
+	"github.com/svckit/svckit/internal/podtemplate"
+	"github.com/svckit/svckit/internal/policy"
+	"github.com/svckit/svckit/internal/shape"
+)
+
+// rollouts has the reason for each Service that waits for its old pods to go.
+type rollouts map[types.NamespacedName]string
+
+// followPods returns the planner for what each member should be, given the pods that it has now.
+// A member that is there only for old pods, which need nothing of it, is left out.
+func (p *planner) followPods(live map[types.NamespacedName]*corev1.Service) (*planner, rollouts) {
+	var set []Member
+	var waiting rollouts
+	for i, member := range p.set {
+		key := shape.Key(member.Service)
+		followed := follow(member.Service, live[key])
+		if set == nil && followed.Service == member.Service {
+			continue // Most passes copy nothing.
+		}
+		if set == nil {
+			set = append(make([]Member, 0, len(p.set)), p.set[:i]...)
+			waiting = rollouts{}
+		}
+		if member.Service = followed.Service; member.Service != nil {
+			set = append(set, member)
+		}
+		if followed.HasOldPods || len(followed.Held) > 0 {
+			waiting[key] = rolloutReason(followed)
+		}
+	}
+	if set == nil {
+		return p, nil
+	}
+	own := *p
+	own.set = set
+	return &own, waiting
+}
+
+func follow(desired, live *corev1.Service) podtemplate.Followed {
+	if len(desired.Spec.Ports) > policy.MaxPorts {
+		return podtemplate.Followed{Service: desired}
+	}
+	if live != nil && live.DeletionTimestamp != nil {
+		live = nil
+	}
+	return podtemplate.Follow(desired, live)
+}
+
+func rolloutReason(followed podtemplate.Followed) string {
+	reason := "follows a rollout that changes the pods' ports"
+	if len(followed.Held) > 0 {
+		reason = "keeps " + joinFirstFew(followed.Held) + " until the old pods are gone"
+	}
+	return reason + announcement(followed.Drops)
+}
+
+// addWaits returns steps with a wait after those of each Service that has old pods. No watch
+// need show when they go.
+func (r rollouts) addWaits(steps []Step) []Step {
+	if len(r) == 0 {
+		return steps
+	}
+	all := make([]Step, 0, len(steps)+len(r))
+	for i, step := range steps {
+		isLast := i == len(steps)-1 || steps[i+1].Key != step.Key
+		reason := r[step.Key]
+		if reason == "" || !isLast || step.Action == Wait || step.Err != nil || step.IsHeld {
+			all = append(all, step)
+			continue
+		}
+		if step.Action == None {
+			step.Reason = "needs no write yet"
+		}
+		all = append(all, step, step.waiting(policy.RolloutPoll, reason))
+	}
+	return all
+}
+
+// podsNoteSettled reports whether writePodsNote would leave live as it is.
+func (m *merger) podsNoteSettled(desired, live *corev1.Service) bool {
+	return !m.notesPods || desired.Annotations[podtemplate.Annotation] == live.Annotations[podtemplate.Annotation]
+}
+
+// writePodsNote edits body to carry the note of the pods that desired has, if any.
+func (m *merger) writePodsNote(body, desired *corev1.Service) {
+	if !m.notesPods || podtemplate.IsNewer(body) {
+		return
+	}
+	if note, isNoted := podtemplate.Read(desired); isNoted {
+		note.Rollout = nil
+		body.Annotations = keys.Put(body.Annotations, podtemplate.Annotation, note.String())
+		return
+	}
+	delete(body.Annotations, podtemplate.Annotation)
+	body.Annotations = keys.NilIfEmpty(body.Annotations)
+}
+
+// announcement returns the end of a reason, for a step that cannot help dropping connections.
+func announcement(drops []string) string {
+	if len(drops) == 0 {
+		return ""
+	}
+	return "; drops connections to " + joinFirstFew(drops)
+}
