@@ -42,7 +42,8 @@ conformance:
 	for version in $(if $(KUBEBUILDER_ASSETS),given,$(KUBERNETES_VERSIONS)); do \
 		echo "Kubernetes: $$version"; \
 		$(call find-assets,$$version); \
-		KUBEBUILDER_ASSETS=$$assets go -C internal/conformance test -count=1 -timeout=3h . $(ARGS); \
+		oldest=$${KUBEBUILDER_ASSETS:-$$(hack/kube-assets $(OLDEST))}; \
+		OLDEST_ASSETS=$$oldest KUBEBUILDER_ASSETS=$$assets go -C internal/conformance test -count=1 -timeout=3h . $(ARGS); \
 	done
 
 conformance-all:

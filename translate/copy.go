@@ -69,10 +69,11 @@ func validateSize(svc *corev1.Service) error {
 
 // newTarget returns the body for the create of a target.
 func (o *Options) newTarget(source *corev1.Service, key types.NamespacedName) (*corev1.Service, error) {
-	target, _, err := o.copyForTarget(source, key)
-	if err != nil {
+	copied, err := o.copyForTarget(source, key, nil)
+	if err := cmp.Or(err, copied.refusal()); err != nil {
 		return nil, err
 	}
+	target := copied.service
 	apiserver.ClearInapplicable(target) // A hook may have changed the type.
 	tenant := o.Scheme.TenantLabels(source.Namespace)
 	target.Labels = withTenant(target.Labels, tenant)
@@ -96,35 +97,52 @@ func (o *Options) copyForSource(target *corev1.Service, key types.NamespacedName
 	return o.runHook(Source, o.SourceHook, o.plainCopy(Source, key, target))
 }
 
-// copyForTarget returns what the source says that its target should be, without tenant
-// labels or mark. It also returns the fields in which that is our choice and not the source's.
+// targetCopy is what a source says that its target should be, without tenant labels or mark.
+type targetCopy struct {
+	service *corev1.Service
+	// imposed lists the fields in which that is our choice and not the source's.
+	imposed []plan.Field
+	// problems are the reasons for which the source is refused. Nothing may then be made from the copy.
+	problems field.ErrorList
+}
+
+func (c targetCopy) refusal() error { return refuseSource(c.problems) }
+
+// copyForTarget is given the target that is running, or nil. The error is from a hook or the Scheme.
 func (o *Options) copyForTarget(
-	source *corev1.Service, key types.NamespacedName,
-) (svc *corev1.Service, imposed []plan.Field, err error) {
-	if errs := o.checkSource(source); len(errs) > 0 {
-		return nil, nil, refuseSource(errs)
-	}
+	source *corev1.Service, key types.NamespacedName, running *corev1.Service,
+) (targetCopy, error) {
 	plain := o.plainCopy(Target, key, source)
+	copied := targetCopy{service: plain, problems: o.checkSource(source)}
 	translatesName := o.Untrusted != nil || o.TranslateExternalName
 	if !translatesName && o.TargetHook == nil {
-		return plain, nil, nil
+		return copied, nil
 	}
 
-	svc = plain.DeepCopy()
+	svc := plain.DeepCopy()
+	var lost []plan.Field
 	if o.Untrusted != nil {
-		o.Untrusted.withhold(svc)
+		copied.problems = append(copied.problems, o.Untrusted.check(source, key)...)
+		o.withhold(svc)
+		lost = o.lostRestrictions(source, svc)
+		lost = keepRunningRestrictions(svc, plain, running, source, lost)
 		apiserver.ClearInapplicable(svc) // The external traffic policy may have rested on an externalIP.
 	}
 	if translatesName {
-		if err := o.translateExternalName(&svc.Spec); err != nil {
-			return nil, nil, err
+		problems, err := o.translateExternalName(&svc.Spec, source.Namespace)
+		if err != nil {
+			return targetCopy{}, err
 		}
+		copied.problems = append(copied.problems, problems...)
 	}
-	svc, err = o.runTargetHook(source, svc)
+	svc, err := o.runTargetHook(source, svc)
 	if err != nil {
-		return nil, nil, err
+		return targetCopy{}, err
 	}
-	return svc, o.changedFields(plain, svc), nil
+	copied.service = svc
+	copied.imposed = o.changedFields(plain, svc)
+	copied.problems = append(copied.problems, refuseLosses(svc, lost)...)
+	return copied, nil
 }
 
 // checkSource returns the reasons for which a source can have no target.
@@ -134,9 +152,6 @@ func (o *Options) checkSource(source *corev1.Service) field.ErrorList {
 	if origin, err := o.Scheme.Source(source); err == nil && origin != shape.Key(source) {
 		problem := fmt.Sprintf("this Service is the target of %s, and so cannot be a source", origin)
 		errs = append(errs, field.Forbidden(rules.PathOf(nil, plan.FieldAnnotations), problem))
-	}
-	if o.Untrusted != nil {
-		errs = append(errs, o.Untrusted.checkType(&source.Spec)...)
 	}
 	if o.reaches(Target, plan.FieldSelector) {
 		for _, key := range stoppedKeys(o.Scheme, source.Spec.Selector) {
@@ -189,9 +204,17 @@ func (o *Options) copySpec(side Side, spec, from *corev1.ServiceSpec) {
 	} else if spec.ClusterIP != "" {
 		shape.SetClusterIPs(spec, addressesFor(spec, from))
 	}
+	if _, isSet := o.Directions[plan.FieldIPFamilyPolicy]; !isSet && !asksForBothFamilies(from) {
+		spec.IPFamilyPolicy = nil
+	}
 	if !o.reaches(side, FieldNodePorts) {
 		shape.ClearNodePorts(spec)
 	}
+}
+
+// asksForBothFamilies is false for a headless Service without a selector, which gets both unasked.
+func asksForBothFamilies(spec *corev1.ServiceSpec) bool {
+	return shape.FamilyPolicy(spec) != corev1.IPFamilyPolicySingleStack && !shape.IsHeadlessWithoutSelector(spec)
 }
 
 // addressesFor returns as many of from's addresses as spec's family policy allows.

@@ -25,36 +25,42 @@ func (d decision) isEmpty() bool {
 	return len(d.edits.toSource)+len(d.edits.toTarget)+len(d.borrowed) == 0
 }
 
+// move is where a field's value goes.
+type move int
+
+const (
+	stay move = iota
+	toSource
+	toTarget
+)
+
+// only returns m if it is due, and otherwise stay.
+func (m move) only(isDue bool) move {
+	if isDue {
+		return m
+	}
+	return stay
+}
+
 // decide compares what is now with what was agreed. With winnerTakesSpec, the loser's
 // changes to the spec are undone even where the winner made none.
 func (p *pass) decide(seen observation, past history, winnerTakesSpec bool) decision {
 	var decided decision
 	for f := range bothFields(seen.now.entries, past.agreed.entries) {
-		receiver, mustMove := p.receiver(f, seen, past, winnerTakesSpec)
-		switch {
-		case !mustMove:
-		case receiver == Target:
+		switch m := p.moveOf(f, seen, past, winnerTakesSpec); {
+		case m == toTarget && !past.kept.onTarget.Has(f):
 			decided.edits.toTarget = with(decided.edits.toTarget, f)
-		case isAllocated(f):
+		case m == toSource && isAllocated(f):
 			decided.borrowed = with(decided.borrowed, f)
-		default:
+		case m == toSource && !past.kept.onSource.Has(f):
 			decided.edits.toSource = with(decided.edits.toSource, f)
 		}
 	}
 	return decided
 }
 
-// receiver returns the side that must take the other's value of one field, if any.
-// The first rule that applies decides:
-//
-//  1. An allocation has rules of its own.
-//  2. What a hook or an option sets is enforced on the target.
-//  3. A field that travels one way is enforced that way, and one that travels neither stays.
-//  4. What the target gave to a source that was then replaced is given again.
-//  5. If both sides changed, or nothing was ever agreed about the spec, the winner's stands.
-//  6. The side that changed is carried to the other.
-//  7. What a receipt lists is given again, so a forged one hides no difference.
-func (p *pass) receiver(f plan.Field, seen observation, past history, winnerTakesSpec bool) (Side, bool) {
+// moveOf has one arm for each rule about a field. The first that applies decides.
+func (p *pass) moveOf(f plan.Field, seen observation, past history, winnerTakesSpec bool) move {
 	now := seen.now.entries[f]
 	was, isReceived := past.received[f]
 	if !isReceived {
@@ -62,37 +68,63 @@ func (p *pass) receiver(f plan.Field, seen observation, past history, winnerTake
 	}
 	sourceChanged := now.source != was.source
 	targetChanged := now.target != was.target
-	isKnown := isReceived || !past.agreed.isZero()
-
+	differs := now.source != now.target
+	wasNeverAgreed := !isReceived && past.agreed.isZero()
 	direction := p.direction(f)
-	if p.Untrusted != nil && direction == BothWays && !isAllocated(f) {
+	if p.Untrusted != nil && direction == BothWays {
 		direction = ToTarget
 	}
+
 	switch {
+	// An allocation has rules of its own.
 	case isAllocated(f):
-		if seen.now.sourceUID != past.agreed.sourceUID {
-			was.source = 0 // A source that was made again did not choose its new values.
-		}
-		return p.allocationReceiver(direction, was, now)
+		return p.moveOfAllocation(direction, was, now, seen.now.sourceUID == past.agreed.sourceUID)
+
+	// A restriction that the target's server dropped is sent again.
+	case past.notes.has(targetLacks, f):
+		return toTarget
+
+	// What a hook or an option sets is enforced.
 	case slices.Contains(seen.imposed, f) && isEnforced(Source, f, past.agreed, seen.now):
-		return Target, true
+		return toTarget
+
+	// A field that does not travel stays.
 	case direction == NeitherWay:
-		return "", false
+		return stay
+
+	// To enforce a class that the pair was taken over without would replace the load balancer.
 	case direction == ToTarget && f == plan.FieldLoadBalancerClass && p.AssumeAgreed:
-		// Enforcing a class that the pair was taken over without would replace the load balancer.
-		return Target, now.source != past.agreed.entries[f].source
+		return toTarget.only(now.source != past.agreed.entries[f].source)
+
+	// A field that travels only to the target is enforced there.
 	case direction == ToTarget:
-		return Target, isEnforced(Source, f, past.agreed, seen.now)
+		return toTarget.only(isEnforced(Source, f, past.agreed, seen.now))
+
+	// A field that travels only to the source is enforced there.
 	case direction == ToSource:
-		return Source, isEnforced(Target, f, past.agreed, seen.now)
+		return toSource.only(isEnforced(Target, f, past.agreed, seen.now))
+
+	// A restored source has old values of what the target gave it, which are no edits.
+	case past.outdated.Has(f):
+		return toSource.only(differs)
+
+	// A replaced source is given again what the target gave it.
 	case past.sourceWasReplaced && past.agreed.fromTarget.Has(f) && now.source == 0:
-		return Source, now.target != 0
-	case sourceChanged && targetChanged, !isKey(f) && (winnerTakesSpec || !isKnown):
-		return p.winner().other(), now.source != now.target
+		return toSource.only(differs)
+
+	// If both sides changed, or nothing was ever agreed about the spec, the winner's value stands.
+	case sourceChanged && targetChanged, !isKey(f) && (winnerTakesSpec || wasNeverAgreed):
+		return pick(p.winner(), toTarget, toSource).only(differs)
+
+	// The source's edit is carried.
 	case sourceChanged:
-		return Target, true
+		return toTarget
+
+	// So is the target's. What a receipt lists is given again, so a forged one hides no difference.
+	case targetChanged, isReceived:
+		return toSource
 	}
-	return Source, targetChanged || isReceived
+	return stay
 }
 
 // isEnforced reports whether a side has a say on a field that only it decides: it has a
@@ -102,14 +134,16 @@ func isEnforced(from Side, f plan.Field, agreed, now State) bool {
 	return now.entries[f].on(from) != 0 || hadOwnValue || f == plan.FieldSelector || f == plan.FieldPorts
 }
 
-// allocationReceiver is receiver for an address or a node port. The target's stands,
-// unless the source's user has changed one that the source had.
-func (p *pass) allocationReceiver(direction Direction, was, now digests) (Side, bool) {
-	movedByUser := was.source != 0 && now.source != 0 && now.source != was.source
+// moveOfAllocation is moveOf for an address or a node port. The target's stands, unless the source's
+// user has changed one that the source had. A source that was made again did not choose its new values.
+func (p *pass) moveOfAllocation(direction Direction, was, now digests, isSameSource bool) move {
+	movedByUser := isSameSource && was.source != 0 && now.source != 0 && now.source != was.source
 	sourceWins := now.target == was.target || p.winner() == Source
-	receiver := Source
-	if direction == ToTarget || direction == BothWays && movedByUser && sourceWins {
-		receiver = Target
+	switch {
+	case direction == NeitherWay, now.source == now.target:
+		return stay
+	case direction == ToTarget, direction == BothWays && movedByUser && sourceWins:
+		return toTarget.only(now.source != 0)
 	}
-	return receiver, direction != NeitherWay && now.source != now.target && now.on(receiver.other()) != 0
+	return toSource.only(now.target != 0)
 }

@@ -21,6 +21,11 @@ type digests struct{ source, target uint64 }
 
 func (d digests) on(side Side) uint64 { return pick(side, d.source, d.target) }
 
+// with returns d with another digest on one side.
+func (d digests) with(side Side, sum uint64) digests {
+	return pick(side, digests{source: sum, target: d.target}, digests{source: d.source, target: sum})
+}
+
 // digest reports each field that svc, on the given side, has away from its default.
 // copied is the copy of svc for the other side.
 func (o *Options) digest(side Side, svc, copied *corev1.Service, add func(plan.Field, uint64)) {

@@ -1,6 +1,7 @@
 package translate
 
 import (
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -67,19 +68,25 @@ func matchesKey(pattern, key string) bool {
 	return key == pattern || isPrefix && strings.HasPrefix(key, prefix)
 }
 
+func matchesAnyKey(patterns []string, key string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return matchesKey(pattern, key) })
+}
+
 // direction returns the way that a field, or one key of it, travels.
 func (o *Options) direction(f plan.Field) Direction {
 	whole, key, _ := rules.SplitKey(f)
 	if whole == plan.FieldLabels || whole == plan.FieldAnnotations {
 		return o.keyDirection(whole, key)
 	}
-	if direction, ok := o.Directions[whole]; ok {
-		return direction
-	}
+	direction, isSet := o.Directions[whole]
 	switch {
-	case isAllocated(whole), isFamily(whole):
+	case direction == BothWays && o.Untrusted != nil && isAllocated(whole):
+		return ToSource // It takes ToTarget to let a tenant choose a port of the nodes.
+	case isSet:
+		return direction
+	case isAllocated(whole), whole == plan.FieldIPFamilies:
 		return NeitherWay
-	case whole == plan.FieldLoadBalancerClass:
+	case whole == plan.FieldLoadBalancerClass, whole == plan.FieldIPFamilyPolicy:
 		return ToTarget
 	}
 	return BothWays

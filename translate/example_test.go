@@ -195,7 +195,7 @@ func ExampleSyncStatus() {
 
 func ExampleWithheld() {
 	pair, opts := redPair()
-	opts.Untrusted = &translate.Untrusted{}
+	opts.Untrusted = &translate.Untrusted{Types: []corev1.ServiceType{corev1.ServiceTypeLoadBalancer}}
 	pair.Source.Spec.LoadBalancerIP = "192.0.2.7"
 	fmt.Println(translate.Withheld(pair.Source, opts))
 	// Output: [spec.loadBalancerIP: Forbidden: this address is not allowed, and has no effect]

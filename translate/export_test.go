@@ -23,7 +23,7 @@ func ForgeReceipt(target *corev1.Service, values map[plan.Field][2]string) strin
 	for f, value := range values {
 		forged[f] = digests{source: sum(value[0]), target: sum(value[1])}
 	}
-	return forged.sealedFor(target)
+	return forged.sealedFor(target, nil)
 }
 
 // ForgeAgreement returns a receipt which claims that the chosen fields are agreed as they are.
@@ -35,7 +35,7 @@ func ForgeAgreement(source, target *corev1.Service, opts Options, isChosen func(
 			forged[f] = seen.now.entries[f]
 		}
 	}
-	return forged.sealedFor(target)
+	return forged.sealedFor(target, nil)
 }
 
 // SyncTheLongWay is Sync without its short cut, for a pair that has both Services.
@@ -48,6 +48,6 @@ func SyncTheLongWay(pair Pair, opts Options) ([]SidePlan, error) {
 	if err != nil {
 		return nil, err
 	}
-	past := p.recall(seen.now)
+	past := p.recall(seen)
 	return p.carry(p.decide(seen, past, false), seen, past)
 }

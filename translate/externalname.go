@@ -3,6 +3,7 @@ package translate
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,45 +16,62 @@ import (
 	"github.com/svckit/svckit/servicegen/plan"
 )
 
-// translateExternalName edits a copy that is on its way to the target. A name that
-// cannot be translated stays as it is for a trusted source.
-func (o *Options) translateExternalName(spec *corev1.ServiceSpec) error {
+// translateExternalName edits a copy that is on its way to the target from a source in the namespace,
+// or says why the preset refuses it. A name that cannot be translated stays as it is for a trusted source.
+func (o *Options) translateExternalName(spec *corev1.ServiceSpec, namespace string) (field.ErrorList, error) {
 	if !shape.IsExternalName(spec) {
 		if o.Untrusted != nil {
 			spec.ExternalName = "" // It means nothing here, but the target may have another type.
 		}
-		return nil
+		return nil, nil
 	}
-	name := strings.TrimSuffix(spec.ExternalName, ".")
+	name, isAbsolute := strings.CutSuffix(spec.ExternalName, ".")
 	local, isInCluster := o.withoutClusterDomain(name)
+	if !isAbsolute && strings.Count(name, ".") == 1 && strings.HasSuffix(name, "."+namespace) {
+		local = name + ".svc" // As the search path of the source's pods completes it.
+	}
 	if host, service, ok := parseServiceName(local); ok {
 		target, err := o.Scheme.Target(service)
-		if err == nil {
-			spec.ExternalName = host + DNSName(target, o.ClusterDomain)
-			return nil
+		if err != nil && !errors.As(err, new(*NoTargetError)) {
+			return nil, err
 		}
-		if !errors.As(err, new(*NoTargetError)) {
-			return err
+		if err == nil && (o.Untrusted == nil || !isClustersOwn(service, target)) {
+			spec.ExternalName = host + DNSName(target, o.ClusterDomain)
+			return nil, nil
 		}
 	}
 	if o.Untrusted == nil {
-		return nil
+		return nil, nil
 	}
 
 	var problem string
 	// No top-level domain starts with a digit, so this also finds 127.1 and 0x7f.0x1.
 	lastLabel := name[strings.LastIndex(name, ".")+1:]
 	switch {
-	case isInCluster:
-		problem = "points into the cluster, and not to a Service of yours"
+	case isInCluster, isClusterName(name):
+		problem = "points into a cluster, and not to a Service of yours"
 	case lastLabel == name, lastLabel == "localhost", strings.IndexAny(lastLabel, "0123456789") == 0:
 		problem = "must be the full DNS name of another host"
+	case isShortName(spec.ExternalName):
+		problem = `could mean a Service or an outside host: end it in ".svc" for the one, or in "." for the other`
 	default:
 		spec.ExternalName = name + "."
-		return nil
+		return nil, nil
 	}
-	path := rules.PathOf(nil, plan.FieldExternalName)
-	return refuseSource(field.ErrorList{field.Invalid(path, spec.ExternalName, problem)})
+	return field.ErrorList{field.Invalid(rules.PathOf(nil, plan.FieldExternalName), spec.ExternalName, problem)}, nil
+}
+
+// isClusterName reports whether a name has the form that a cluster's DNS gives a Service or a pod,
+// whatever the cluster's domain.
+func isClusterName(name string) bool {
+	parts := strings.Split(name, ".")
+	afterNamespace := parts[min(2, len(parts)):]
+	return slices.Contains(afterNamespace, "svc") || slices.Contains(afterNamespace, "pod")
+}
+
+// isShortName reports whether a pod's search path can complete a name to that of a Service.
+func isShortName(name string) bool {
+	return !strings.HasSuffix(name, ".") && strings.Count(name, ".") < 2
 }
 
 // withoutClusterDomain returns a name without the cluster's domain, and whether it

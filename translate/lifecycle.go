@@ -6,10 +6,12 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/apiserver"
 	"github.com/svckit/svckit/internal/keys"
 	"github.com/svckit/svckit/internal/policy"
+	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/servicegen/plan"
 )
@@ -23,20 +25,31 @@ func (p *pass) syncWithoutSource() ([]SidePlan, error) {
 	if isGone(p.Target) {
 		return []SidePlan{p.none(Target, "both sides are being deleted", p.State)}, nil
 	}
-	saved, isRecreating := p.Target.Annotations[restoreAnnotation]
+	saved, isSaved := p.Target.Annotations[restoreAnnotation]
+	// If we have created the saved source, it is its user who has deleted it since.
+	wasRestored := p.State.notes.has(sourceCreated, "")
 	// A restored target has the State of the one that was backed up, and another UID.
-	wasSeenWithSource := p.Source != nil || p.State.targetUID == sumUID(p.Target.UID)
-	graceLeft := min(p.Target.CreationTimestamp.Add(p.Grace).Sub(p.Now), p.Grace)
+	uid := sumUID(p.Target.UID)
+	isOurCreate := p.State.notes[note{kind: targetCreated}].target == uid
+	wasSeenWithSource := p.Source != nil || p.State.targetUID == uid || isOurCreate || wasRestored
+	imports := p.Import && p.Source == nil && p.State.isZero()
+	grace := p.Grace
+	if grace == 0 && !imports {
+		grace = defaultGrace
+	}
+	graceLeft := min(p.Target.CreationTimestamp.Add(grace).Sub(p.Now), grace)
 	switch {
-	case isRecreating && p.Source != nil:
+	case isSaved && !wasRestored && p.Source != nil:
 		const reason = "the source can be created again once its finalizers have run"
 		return []SidePlan{p.wait(Source, policy.FinalizerPoll, reason, p.State)}, nil
-	case isRecreating:
+	case isSaved && !wasRestored:
 		return p.restoreSource(saved)
+	case !wasSeenWithSource && grace > 0 && p.Now.IsZero():
+		return nil, rules.AsError(field.ErrorList{timeRequired()})
 	case !wasSeenWithSource && graceLeft > 0:
-		const reason = "the target may have been made before its source"
+		const reason = "the target may have been made or restored before its source"
 		return []SidePlan{p.wait(Target, min(graceLeft, policy.FinalizerPoll), reason, p.State)}, nil
-	case p.Import && p.Source == nil && p.State.isZero():
+	case imports:
 		return p.importTarget()
 	}
 	return []SidePlan{p.plan(Target, plan.Step{Action: plan.Delete, Reason: "its source is gone"}, p.State)}, nil
@@ -49,7 +62,6 @@ func (p *pass) syncWithoutTarget() ([]SidePlan, error) {
 		return nil, err
 	}
 	apiserver.ClearIdentity(body)
-	apiserver.VersionOf(p.TargetVersion).DropUnkept(&body.Spec)
 	seen, err := p.observe(p.Source, body)
 	if err != nil {
 		return nil, err
@@ -64,20 +76,22 @@ func (p *pass) syncWithoutTarget() ([]SidePlan, error) {
 		const reason = "the target can be created again once it is gone"
 		return append(plans, p.wait(Target, policy.FinalizerPoll, reason, p.State)), nil
 	}
-	p.storeState(body, seen.now)
+	left := p.leftByOldTarget(seen)
+	agreed := p.leaveOut(body, left, seen.now)
+	p.storeState(body, agreed)
 	steps, err := p.steps(Target, body, nil, "the source has no target")
 	if err != nil {
 		return nil, err
 	}
-	next := seen.now.withoutProof()
+	next := agreed.withoutProof()
 	if p.CallerKeepsState && p.State.awaitsTarget() {
 		// Most likely a cache hides the target that we have created, and this create will
 		// find its name taken. That target has the values of the State that went with it.
 		next = p.State
 	}
 	plans = append(plans, p.plans(Target, steps, next)...)
-	if p.borrowsAllocations() {
-		plans = append(plans, p.wait(Source, policy.NextPass, "the target's allocations follow in the next pass", next))
+	if p.borrowsAllocations() || len(left) > 0 {
+		plans = append(plans, p.wait(Source, policy.NextPass, "the source follows its new target in the next pass", next))
 	}
 	return plans, nil
 }
@@ -94,7 +108,6 @@ func (p *pass) importTarget() ([]SidePlan, error) {
 		return nil, err
 	}
 	apiserver.ClearIdentity(source)
-	apiserver.VersionOf(p.SourceVersion).DropUnkept(&source.Spec)
 	seen, err := p.observe(source, p.Target)
 	if err != nil {
 		return nil, err

@@ -31,7 +31,7 @@ func TestDeletions(t *testing.T) {
 	tell(t, []story{
 		{"nothing gives nothing", options{}, []act{settles()}},
 		{"a deleted source deletes its target, even after a restart", options{Import: true}, []act{
-			synced(""), remove(source), restart, settles(steps{deleteTarget}), isGone(target),
+			synced(""), remove(source), restart, after(time.Hour), settles(steps{deleteTarget}), isGone(target),
 		}},
 		{"a terminating source deletes its target", options{}, []act{
 			synced(""), finalizers(source, aFinalizer), remove(source), settles(steps{deleteTarget}),
@@ -77,19 +77,27 @@ func TestDeletions(t *testing.T) {
 				settles(steps{createTarget}),
 			},
 		},
-		{"a source that is made again as headless needs a recreate", options{}, []act{
-			synced(""), remove(source), put(source, "clusterIP: None"), stops("needs a recreate", blockedTarget),
-			reconfigure("recreates are allowed", func(o *options) { o.RecreateTarget = plan.RecreateIfLossless }),
+		{"a source that is made again as headless gets a new target", options{}, []act{
+			synced("type: LoadBalancer"), remove(source), put(source, "clusterIP: None"),
+			settles(steps{deleteTarget, waitTarget}, steps{createTarget}), bothHave("clusterIP: None"),
+		}},
+		{"its target is recreated in one pass where that is allowed", options{RecreateTarget: plan.RecreateIfLossless}, []act{
+			synced(""), remove(source), put(source, "clusterIP: None"),
 			settles(steps{recreateTarget}), bothHave("clusterIP: None"),
 		}},
+		{"a source that is made again as it was keeps its target", options{}, []act{
+			synced(""), remove(source), put(source, ""), settles(steps{updateTarget}),
+		}},
+		{"a source that becomes headless by edits is blocked", options{}, []act{
+			synced(""), spec(source, "type: ExternalName, externalName: a"),
+			spec(source, "type: ClusterIP, externalName: null, clusterIP: None"), stops("needs a recreate", blockedTarget),
+		}},
 		{"a recreate that a webhook defeats is not repeated", options{RecreateTarget: plan.RecreateAlways}, []act{
-			overridesClass, synced(lb),
-			remove(source), put(source, lb+", loadBalancerClass: tenant"), passes(recreateTarget),
-			stops("spec.loadBalancerClass", blockedTarget), stops("spec.loadBalancerClass", blockedTarget),
+			overridesClass, synced(lb), remove(source), put(source, lb+", loadBalancerClass: tenant"),
+			settles(steps{recreateTarget}, steps{updateTarget}),
 		}},
 		{"a create that a webhook defeats leads to no recreate", options{RecreateTarget: plan.RecreateAlways}, []act{
-			overridesClass, put(source, lb+", loadBalancerClass: tenant"), passes(createTarget),
-			stops("spec.loadBalancerClass", blockedTarget), stops("spec.loadBalancerClass", blockedTarget),
+			overridesClass, put(source, lb+", loadBalancerClass: tenant"), settles(steps{createTarget}, steps{updateTarget}),
 		}},
 		{"an ignored pair is left alone", options{Ignore: func(s, _ *corev1.Service) bool { return s != nil }}, []act{
 			put(source, ""), settles(),
@@ -126,6 +134,18 @@ func TestGrace(t *testing.T) {
 			restoreTarget, remove(source), passes(waitTarget),
 			put(source, "labels: {a: x}"), settles(steps{updateTarget}),
 		}},
+		{"a restored target waits ten minutes by default", options{}, []act{
+			synced(""), restoreTarget, remove(source), restart,
+			after(9 * time.Minute), passes(waitTarget), after(time.Minute), settles(steps{deleteTarget}),
+		}},
+		{"a negative grace is none", options{Grace: -1}, []act{targetMadeFirst, settles(steps{deleteTarget})}},
+		{"the default grace asks for the time when it needs it", options{}, []act{
+			{"the caller gives no time", func(w *world) { w.Now = time.Time{} }},
+			synced(""), restoreTarget, remove(source), stops("Now: Required"),
+		}},
+		{"a target that we have just created gets no grace", options{}, []act{
+			put(source, ""), passes(createTarget), remove(source), settles(steps{deleteTarget}),
+		}},
 		{"a target that the caller saw with its source gets no grace", grace, []act{
 			synced(""), remove(source), settles(steps{deleteTarget}),
 		}},
@@ -139,12 +159,14 @@ func TestGrace(t *testing.T) {
 func TestImportAndAdoption(t *testing.T) {
 	imports := options{Import: true}
 	adopts := options{Adopt: true}
-	importing := steps{updateTarget, createSource, waitTarget}
-	restoring := steps{createSource, waitTarget}
+	importing := steps{updateTarget, createSource}
+	restoring := steps{createSource}
 	tell(t, []story{
 		{"an unmarked Service is a conflict", options{}, []act{
-			put(target, ""), stops("without our claim", conflictTarget),
-			put(source, ""), stops("without our claim", conflictTarget),
+			put(target, ""), put(source, ""), stops("without our claim", conflictTarget),
+		}},
+		{"a conflict ends with its source", options{}, []act{
+			put(target, ""), put(source, ""), remove(source), settles(),
 		}},
 		{"a target that was made first is imported", imports, []act{
 			targetMadeFirst, settles(importing, steps{updateTarget}), bothHave("labels: {a: x}"),
@@ -172,7 +194,7 @@ func TestImportAndAdoption(t *testing.T) {
 			[]act{put(target, ""), stops("spec.ports", invalidSource)},
 		},
 		{"a Service with an owner is not imported", imports, []act{
-			put(target, fixture.ControlledBy("other")), stops("other", conflictTarget),
+			put(target, fixture.ControlledBy("other")), settles(), isGone(source),
 		}},
 		{"a source cannot take an unmarked Service by import", imports, []act{
 			put(target, ""), put(source, ""), stops("without our claim", conflictTarget),
@@ -191,7 +213,7 @@ func TestImportAndAdoption(t *testing.T) {
 			stops("of tenant red", conflictTarget),
 		}},
 		{"without a source nothing is adopted, and so nothing deleted", adopts, []act{
-			put(target, ""), stops("without our claim", conflictTarget),
+			put(target, ""), settles(),
 		}},
 		{
 			"a pair that is taken over keeps its differences and carries later edits",
@@ -219,9 +241,9 @@ func TestBorrowedAllocations(t *testing.T) {
 	}
 	creating := steps{createTarget, waitSource}
 	carrying := steps{updateTarget, waitSource}
-	takingAddress := steps{updateTarget, recreateSource, waitTarget}
+	takingAddress := steps{updateTarget, recreateSource}
 	takingPorts := steps{updateTarget, updateSource, waitTarget}
-	restoring := steps{createSource, waitTarget}
+	restoring := steps{createSource}
 	recording := steps{updateTarget}
 
 	tell(t, []story{
@@ -255,6 +277,10 @@ func TestBorrowedAllocations(t *testing.T) {
 			settles(restoring, takingAddress, recording),
 			has(source, address+", annotations: {field.cattle.io/publicEndpoints: x}"),
 			remove(source), settles(steps{deleteTarget}),
+		}},
+		{"a saved source that its user deletes stays deleted", addresses, []act{
+			put(source, ""), passes(creating...), passes(takingAddress...),
+			remove(source), settles(steps{deleteTarget}), isGone(source),
 		}},
 		{"a finalizer only delays the recreate", addresses, []act{
 			put(source, "finalizers: "+aFinalizer), passes(creating...),

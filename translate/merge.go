@@ -37,7 +37,7 @@ func (p *pass) merge(edits moves, seen observation, past history) (merged, error
 			return merged{}, err
 		}
 		for _, f := range seen.imposed {
-			if !isAllocated(f) && isEnforced(Source, f, past.agreed, seen.now) {
+			if !isAllocated(f) && !past.kept.onTarget.Has(f) && isEnforced(Source, f, past.agreed, seen.now) {
 				result.toTarget.Insert(f)
 			}
 		}
@@ -68,8 +68,9 @@ func (p *pass) mergeSide(side Side, fields sets.Set[plan.Field], copied *corev1.
 		// Being headless is part of the type, so copy clusterIP with it.
 		spec.ClusterIP = copied.Spec.ClusterIP
 	}
-	if side == Target && (fields.Has(plan.FieldSelector) || len(translateKeys(spec.Selector, p.Scheme.SourceKey)) == 0) {
-		spec.Selector = tenantSelector(spec.Selector, p.Scheme.TenantLabels(p.Key.Namespace))
+	if side == Target {
+		p.tieSelector(spec, fields.Has(plan.FieldSelector))
+		p.takeOffForbidden(desired, copied)
 	}
 	if !fields.Has(plan.FieldIPFamilyPolicy) && apiserver.OutgrowsFamilyPolicy(spec, &live.Spec) {
 		spec.IPFamilyPolicy = nil
@@ -82,10 +83,18 @@ func (p *pass) mergeSide(side Side, fields sets.Set[plan.Field], copied *corev1.
 		pinAllocations(spec, &copied.Spec, func(plan.Field) bool { return true })
 	}
 	pinAllocations(spec, &p.live(side.other()).Spec, fields.Has)
-	apiserver.ClearInapplicable(desired)
 
-	result, err := plan.Merge(desired, live, p.mergeOptions(side))
+	result, err := mergeWhole(desired, live)
 	return result, refuse(side, err)
+}
+
+// tieSelector edits a target's selector to have the tenant labels, and not those alone. One that
+// was adopted or imported without them is spared until the source changes it, as its pods lack them.
+func (p *pass) tieSelector(spec *corev1.ServiceSpec, isFromSource bool) {
+	selectsOnlyTenant := len(translateKeys(spec.Selector, p.Scheme.SourceKey)) == 0
+	if isFromSource || p.State.isTied || selectsOnlyTenant {
+		spec.Selector = tenantSelector(spec.Selector, p.Scheme.TenantLabels(p.Key.Namespace))
+	}
 }
 
 // takeWhatDidNotApply edits svc to have each value of copied that live's type could not hold.
@@ -143,6 +152,8 @@ func pinAllocations(spec, from *corev1.ServiceSpec, isChosen func(plan.Field) bo
 // wholeService also removes what plan.Everything would keep, such as a class that the source has dropped.
 var wholeService = plan.Exactly(rules.WholeFields()...)
 
-func (o *Options) mergeOptions(side Side) plan.MergeOptions {
-	return plan.MergeOptions{Scope: wholeService, Record: plan.NoRecord(), ServerVersion: o.versionOf(side)}
+// mergeWhole returns the write that makes live all that desired is.
+func mergeWhole(desired, live *corev1.Service) (plan.Merged, error) {
+	apiserver.ClearInapplicable(desired)
+	return plan.Merge(desired, live, plan.MergeOptions{Scope: wholeService, Record: plan.NoRecord()})
 }

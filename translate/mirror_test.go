@@ -15,6 +15,7 @@ import (
 
 	"github.com/svckit/svckit/internal/fixture"
 	"github.com/svckit/svckit/internal/fixture/slicetest"
+	"github.com/svckit/svckit/internal/sourcemark"
 	"github.com/svckit/svckit/servicegen/endpoints"
 	"github.com/svckit/svckit/translate"
 )
@@ -139,7 +140,7 @@ func TestMirrorBackendsLoseWhatNamesTheSourcesCluster(t *testing.T) {
 
 func TestMirrorBackendsTellAnUnreadSourceFromAnEmptyOne(t *testing.T) {
 	_, err := translate.MirrorBackends(fixture.Web(""), nil, translate.MirrorOptions{})
-	require.ErrorIs(t, err, translate.ErrSourceUnread)
+	require.ErrorIs(t, err, sourcemark.ErrUnread)
 
 	placeholder := []*discoveryv1.EndpointSlice{slicetest.Slice("s", "m", "")}
 	assert.Empty(t, fixture.Must(translate.MirrorBackends(fixture.Web(""), placeholder, translate.MirrorOptions{})))

@@ -56,10 +56,15 @@ func OneToOneScheme(tenant, prefix string) (Scheme, error) {
 }
 
 // TableScheme keeps each name, in the namespace that the table gives for the source's.
-// Any other namespace gives a *[NoTargetError]. To put two in one, use [FlatScheme].
+// Any other namespace gives a *[NoTargetError], and an empty table is an error. To put
+// two namespaces in one, use [FlatScheme].
 func TableScheme(tenant string, namespaces map[string]string) (Scheme, error) {
 	namespaces = maps.Clone(namespaces)
 	var errs field.ErrorList
+	if len(namespaces) == 0 {
+		const problem = "a sweep would delete every target; to mean that, tear the tenant down"
+		errs = append(errs, field.Required(field.NewPath("namespaces"), problem))
+	}
 	taken := sets.New[string]()
 	for _, from := range slices.Sorted(maps.Keys(namespaces)) {
 		to := namespaces[from]
@@ -144,10 +149,8 @@ func (s ownScheme) Source(target *corev1.Service) (types.NamespacedName, error) 
 
 func (ownScheme) Reserves(annotation string) bool { return policy.IsBookkeeping(annotation) }
 
-// KeepsBack spares the labels of app.kubernetes.io, by which people and monitors find Services.
-func (ownScheme) KeepsBack(key string) bool {
-	return !strings.HasPrefix(key, "app.kubernetes.io/") && policy.IsTrackingKey(key)
-}
+// KeepsBack stops a tool that tracks the source from taking the target for its own, and pruning it.
+func (ownScheme) KeepsBack(key string) bool { return policy.IsTrackingKey(key) }
 
 func (s ownScheme) TenantLabels(namespace string) map[string]string {
 	if namespace == "" {

@@ -1,9 +1,11 @@
 package translate
 
 import (
+	"cmp"
 	"maps"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/servicegen/plan"
@@ -22,10 +24,11 @@ type observation struct {
 // observe takes its digests from the copies, so what a hook derives from a field
 // travels with that field, and what does not cross leaves no trace.
 func (o *Options) observe(source, target *corev1.Service) (observation, error) {
-	forTarget, imposed, err := o.copyForTarget(source, shape.Key(target))
-	if err != nil {
+	copied, err := o.copyForTarget(source, shape.Key(target), target)
+	if err := cmp.Or(err, copied.refusal()); err != nil {
 		return observation{}, err
 	}
+	forTarget := copied.service
 	forSource, err := o.copyForSource(target, shape.Key(source))
 	if err != nil {
 		return observation{}, err
@@ -37,11 +40,12 @@ func (o *Options) observe(source, target *corev1.Service) (observation, error) {
 	o.digest(Target, target, forSource, func(f plan.Field, sum uint64) {
 		entries[f] = digests{source: entries[f].source, target: sum}
 	})
-	now := State{sourceUID: sumUID(source.UID), entries: entries}
+	now := State{sourceUID: sumUID(source.UID), entries: entries, checksLabels: true}
+	now.isTied = len(target.Spec.Selector) == 0 || hasAll(target.Spec.Selector, o.Scheme.TenantLabels(source.Namespace))
 	if target.UID != "" {
 		now.targetUID = sumUID(target.UID)
 	}
-	return observation{forSource: forSource, forTarget: forTarget, imposed: imposed, now: now}, nil
+	return observation{forSource: forSource, forTarget: forTarget, imposed: copied.imposed, now: now}, nil
 }
 
 // history is what a pass knows of the time before it.
@@ -53,22 +57,52 @@ type history struct {
 	// sourceWasReplaced is true if the source was overwritten as a whole, by someone
 	// who knew nothing of what the target had given it.
 	sourceWasReplaced bool
+	// sourceIsNew is true if someone has deleted the source and made it again.
+	sourceIsNew bool
+	// outdated has what the target gave to a source that has since come back from a backup.
+	outdated sets.Set[plan.Field]
+	// kept has the fields that a side keeps as they are, whatever the other side has.
+	kept struct{ onSource, onTarget sets.Set[plan.Field] }
+	// hostKeys is the part of kept.onTarget that the preset protects.
+	hostKeys sets.Set[plan.Field]
+	// notes has the answers that still hold, and what the target has added to the source.
+	notes notes
 }
 
 // recall returns the history of a pair whose Services are both there.
-func (p *pass) recall(now State) history {
-	past := history{agreed: p.comparableState(now)}
+func (p *pass) recall(seen observation) history {
+	now := seen.now
+	past := history{agreed: p.comparableState(now), notes: additionsIn(p.State, p.State.fromTarget)}
 	if past.agreed.isZero() && p.AssumeAgreed {
 		past.agreed = now
 	}
-	if p.CallerKeepsState {
-		past.sourceWasReplaced = lostAllFromTarget(past.agreed, now)
-		return past
+	if !p.CallerKeepsState {
+		past.received = openReceipt(p.Source, p.Target)
 	}
+	// A recreate of our own leaves a receipt open.
+	past.sourceIsNew = past.agreed.sourceUID != 0 && past.agreed.sourceUID != now.sourceUID && past.received == nil
+
 	// An edit of single keys leaves the last receipt in place, and a replace does not.
 	_, hasReceipt := p.Source.Annotations[receiptAnnotation]
-	past.sourceWasReplaced = !hasReceipt
-	past.received = openReceipt(p.Source, p.Target)
+	switch {
+	case p.Untrusted != nil:
+		past.hostKeys = p.hostKeys(seen)
+		past.kept.onTarget = maps.Clone(past.hostKeys)
+	case p.CallerKeepsState:
+		past.sourceWasReplaced = lostAllFromTarget(past.agreed, now)
+	case !hasReceipt:
+		past.sourceWasReplaced = true
+	case past.received != nil:
+		past.notes = past.notes.joined(p.additionsOnSource())
+	case past.sourceIsNew:
+		past.outdated = past.agreed.fromTarget.Clone()
+		for n, sums := range p.additionsOnSource() {
+			if sums.source == now.entries[n.field].source {
+				past.outdated.Insert(n.field)
+			}
+		}
+	}
+	p.recallAnswers(&past, now)
 	return past
 }
 

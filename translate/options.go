@@ -6,7 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/rules"
@@ -46,12 +45,12 @@ type Options struct {
 	// [BothWays], with these exceptions:
 	//
 	//   - NeitherWay for what each cluster allocates: [plan.FieldClusterIP], [plan.FieldIPFamilies],
-	//     [plan.FieldIPFamilyPolicy], [plan.FieldHealthCheckNodePort] and [FieldNodePorts]. Being
-	//     headless travels with [plan.FieldType].
+	//     [plan.FieldHealthCheckNodePort] and [FieldNodePorts]. Being headless travels with
+	//     [plan.FieldType].
+	//   - ToTarget for [plan.FieldIPFamilyPolicy], while it asks for both families.
 	//   - NeitherWay for Rancher's annotation field.cattle.io/publicEndpoints. Under this
 	//     package's schemes, also for the keys by which kubectl, Helm and GitOps tools
-	//     track an object, except those of app.kubernetes.io. Only an entry for the key
-	//     or its prefix overrides these.
+	//     track an object. Only an entry for the key or its prefix overrides these.
 	//   - ToTarget for [plan.FieldLoadBalancerClass], which webhooks often set on the target.
 	//   - ToSource for [plan.FieldLoadBalancerStatus], which can only be turned off.
 	//
@@ -67,7 +66,8 @@ type Options struct {
 	// What TargetHook sets is enforced on the target in every pass, whatever
 	// Directions says and whoever has changed it since. [SourceOf] gives the source of its copy.
 	TargetHook, SourceHook func(*corev1.Service) error
-	// Ignore, if set, reports the pairs to leave alone. Either Service may be nil.
+	// Ignore, if set, reports the pairs to leave alone. Either Service may be nil. Under
+	// Untrusted, a sweep or teardown passes no source, so that a tenant cannot keep a target.
 	Ignore func(source, target *corev1.Service) bool
 
 	// TranslateExternalName turns an externalName such as db.shop.svc.cluster.local
@@ -77,7 +77,7 @@ type Options struct {
 	ClusterDomain string
 
 	// RecreateTarget says when the target is recreated for a change that no update
-	// can make. Otherwise the pair is blocked.
+	// can make. Otherwise the pair is blocked, unless its source is a new one.
 	RecreateTarget plan.RecreatePolicy
 	// RecreateSource is the same for the source. Borrowing the target's address
 	// takes [plan.RecreateAlways] here, [ToSource] for [plan.FieldClusterIP], and a source
@@ -98,15 +98,12 @@ type Options struct {
 	// later edits are carried. Without it the winner's spec is carried at once.
 	AssumeAgreed bool
 	// Grace is how long after its creation a target waits for a source that it has not
-	// been seen with, as when it was made first or restored from a backup.
+	// been seen with, as when it was made first or restored from a backup. Zero means ten
+	// minutes, or no wait before an import. A negative value means no wait.
 	Grace time.Duration
 
 	// CallerKeepsState stores no [State] on the target.
 	CallerKeepsState bool
-	// SourceVersion and TargetVersion select the rules that differ by Kubernetes
-	// version. Nil refuses only what every supported version refuses. Set them for servers
-	// before 1.31, or the trafficDistribution that one of them drops is taken for an edit.
-	SourceVersion, TargetVersion *version.Version
 }
 
 func (o *Options) validate() error {
@@ -140,6 +137,5 @@ func (o *Options) winner() Side {
 	return Source
 }
 
-func (o *Options) versionOf(side Side) *version.Version {
-	return pick(side, o.SourceVersion, o.TargetVersion)
-}
+// defaultGrace leaves time to restore a second cluster after the first.
+const defaultGrace = 10 * time.Minute

@@ -39,9 +39,10 @@ func openReceipt(source, target *corev1.Service) receipt {
 	return stored.entries
 }
 
-// sealedFor returns the receipt as it is stored.
-func (r receipt) sealedFor(target *corev1.Service) string {
-	return State{sourceUID: receiptSeal(target, ""), entries: r}.String()
+// sealedFor returns the receipt as it is stored. It also lists all that the target has added
+// to the source, since the State that says so is lost with the target.
+func (r receipt) sealedFor(target *corev1.Service, added notes) string {
+	return State{sourceUID: receiptSeal(target, ""), entries: r, notes: added, checksLabels: true}.String()
 }
 
 // amend returns the state with the receipt's entries in place of its own.
@@ -54,14 +55,14 @@ func (r receipt) amend(state State) State {
 }
 
 // withReceipt returns a copy of source that carries the receipt, if receipts are stored.
-func (p *pass) withReceipt(source *corev1.Service, received receipt, target *corev1.Service) *corev1.Service {
+func (w *writer) withReceipt(source *corev1.Service, received receipt, target *corev1.Service) *corev1.Service {
 	source = source.DeepCopy()
-	if p.CallerKeepsState {
+	if w.CallerKeepsState {
 		return source
 	}
 	all := receipt{}
-	maps.Copy(all, openReceipt(p.Source, target)) // Several passes in a row may stop halfway.
+	maps.Copy(all, openReceipt(w.Source, target)) // Several passes in a row may stop halfway.
 	maps.Copy(all, received)
-	source.Annotations = keys.Put(source.Annotations, receiptAnnotation, all.sealedFor(target))
+	source.Annotations = keys.Put(source.Annotations, receiptAnnotation, all.sealedFor(target, w.next.notes.additions()))
 	return source
 }

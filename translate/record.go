@@ -9,27 +9,40 @@ import (
 )
 
 // nextState returns the State that holds once both sides are written, and whether it
-// differs from the one on record.
-func (p *pass) nextState(result merged, after State, past history) (next State, isNew bool) {
+// differs from the one on record. before and after have the digests on either side of the writes.
+func (p *pass) nextState(result merged, before, after State, past history) (next State, isNew bool) {
 	if result.source.Service == nil && result.target.Service == nil && p.isRecorded(after, past) {
 		return p.seenState(after), false
 	}
 	next = after
+	next.notes = past.notes.answers()
+	sourceTakes := result.source.Service != nil || past.received != nil
+	for f, sums := range after.entries {
+		isGiven := sourceTakes && result.toSource.Has(f) && p.direction(f) == BothWays && mayBeAbsent(f)
+		// What a replaced source still has is in its user's manifest, and so the user's own.
+		wasGiven := past.agreed.fromTarget.Has(f) && !past.sourceWasReplaced
+		isTargets := isGiven || wasGiven || past.hostKeys.Has(f)
+		if !isTargets || result.toTarget.Has(f) || sums.source == 0 {
+			continue
+		}
+		next.fromTarget = with(next.fromTarget, f)
+		if past.notes.has(targetAdded, f) || isGiven && before.entries[f].source == 0 {
+			next.notes = next.notes.put(targetAdded, f, digests{source: sums.source})
+		}
+	}
+
+	// A write that only enforces what is agreed needs no new State. If the server undoes it, the target
+	// then keeps its resourceVersion, and no watch starts the next pass.
+	onlyEnforces := result.source.Service == nil && past.received == nil && p.stateIsStored && !p.hasNewAnswers
+	if onlyEnforces && next.saysTheSame(p.State) {
+		return p.seenState(after), false
+	}
 	next.serial = p.State.serial + 1
 	if result.source.Service != nil {
 		next.overwritten.source = sumRevision(p.Source)
 	}
 	if result.target.Service != nil && p.CallerKeepsState { // A stored State is as old as its target.
 		next.overwritten.target = sumRevision(p.Target)
-	}
-	sourceTakes := result.source.Service != nil || past.received != nil
-	for f, sums := range after.entries {
-		isGiven := sourceTakes && result.toSource.Has(f) && p.direction(f) == BothWays && mayBeAbsent(f)
-		// What a replaced source still has is in its user's manifest, and so the user's own.
-		wasGiven := past.agreed.fromTarget.Has(f) && !past.sourceWasReplaced
-		if (isGiven || wasGiven) && !result.toTarget.Has(f) && sums.source != 0 {
-			next.fromTarget = with(next.fromTarget, f)
-		}
 	}
 	return next, true
 }
@@ -48,20 +61,23 @@ func mayBeAbsent(f plan.Field) bool {
 func (p *pass) isRecorded(now State, past history) bool {
 	_, hasAnnotation := p.Target.Annotations[stateAnnotation]
 	isInPlace := p.stateIsStored || p.CallerKeepsState && !hasAnnotation && !p.State.isZero()
-	isOutdated := past.received != nil || past.sourceWasReplaced && len(past.agreed.fromTarget) > 0
-	return isInPlace && !isOutdated && past.agreed.sameContent(now)
+	sourceMovedOn := past.received != nil || past.sourceWasReplaced && len(past.agreed.fromTarget) > 0
+	answersChanged := p.hasNewAnswers || len(past.notes.answers()) != len(p.State.notes.answers())
+	predatesPreset := p.Untrusted != nil && !p.State.checksLabels
+	return isInPlace && !sourceMovedOn && !answersChanged && !predatesPreset && past.agreed.sameContent(now)
 }
 
 // seenState returns the State on record, for a caller to keep as proof that this target agreed.
 func (p *pass) seenState(now State) State {
 	state := p.State
 	state.targetUID = now.targetUID
+	state.isTied = state.isTied || now.isTied
 	return state
 }
 
 // storeState edits target to have the State, or none if the caller keeps it.
-func (p *pass) storeState(target *corev1.Service, state State) {
-	if p.CallerKeepsState {
+func (o *Options) storeState(target *corev1.Service, state State) {
+	if o.CallerKeepsState {
 		delete(target.Annotations, stateAnnotation)
 		return
 	}

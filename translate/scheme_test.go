@@ -58,6 +58,8 @@ func TestBadInputNamesTheField(t *testing.T) {
 		"no tenant and a bad namespace":   {errorOf(translate.FlatScheme("", "A")), []string{"namespace", "tenant"}},
 		"a tenant that is no label value": {errorOf(translate.OneToOneScheme("a;b", "-")), []string{"prefix", "tenant"}},
 		"a table that flattens":           {errorOf(translate.TableScheme("red", map[string]string{"a": "x", "b": "x"})), []string{"namespaces[b]"}},
+		"an empty table":                  {errorOf(translate.TableScheme("red", nil)), []string{"namespaces"}},
+		"a preset with no types":          {sync(pair, options{Scheme: red, Untrusted: &translate.Untrusted{}}), []string{"Untrusted.Types"}},
 		"no function":                     {errorOf(translate.FuncScheme("red", nil)), []string{"target"}},
 		"no word on trust":                {errorOf(translate.Copy(fixture.Web(""), options{Scheme: red})), []string{"Untrusted"}},
 		"bad options": {sync(pair, options{Winner: "x", RecreateTarget: "x", Directions: directions{"spec.x": translate.ToSource, plan.FieldType: "x", plan.FieldKey(plan.FieldSelector, "a"): translate.ToSource}}),
@@ -113,7 +115,7 @@ func TestCopy(t *testing.T) {
 		want         string
 	}{
 		{"identity, owners and status stay behind", "uid: u, resourceVersion: '7', finalizers: [a/b], ingress: [{ip: 192.0.2.1}], " + fixture.ControlledBy("main"), nil, ""},
-		{"each cluster allocates for itself", allocated, nil, "type: LoadBalancer, externalTrafficPolicy: Local, ports: [{port: 80}]"},
+		{"each cluster allocates for itself", allocated, nil, "type: LoadBalancer, externalTrafficPolicy: Local, ports: [{port: 80}], ipFamilyPolicy: RequireDualStack"},
 		{"allocations cross by option", allocated, keep, allocated},
 		{"headless stays headless", "clusterIP: None, clusterIPs: [None]", nil, "clusterIP: None"},
 		{"no selector stays none", "selector: null", nil, "selector: null"},
@@ -203,7 +205,7 @@ func TestSourceOf(t *testing.T) {
 }
 
 func TestANamespaceWithoutTargetsIsATypedError(t *testing.T) {
-	_, err := fixture.Must(translate.TableScheme("red", nil)).Target(fixture.Key("web"))
+	_, err := fixture.Must(translate.TableScheme("red", map[string]string{"blog": "a"})).Target(fixture.Key("web"))
 	assert.Equal(t, &translate.NoTargetError{Namespace: "shop"}, err)
 }
 
@@ -255,7 +257,7 @@ func TestPure(t *testing.T) {
 		}
 		add(translate.SyncStatus(pair, opts))
 		add(translate.Copy(pair.Source, opts))
-		untrusted := options{Scheme: opts.Scheme, Untrusted: &translate.Untrusted{}}
+		untrusted := options{Scheme: opts.Scheme, Untrusted: &translate.Untrusted{Types: synctest.AllTypes()}}
 		add(translate.Copy(pair.Source, untrusted))
 		recorded, _ := translate.SourceOf(opts.Scheme, pair.Target)
 		out = append(out, recorded, translate.Withheld(pair.Source, untrusted))

@@ -21,9 +21,11 @@ const (
 	stateAnnotation = policy.KeyPrefix + "agreed"
 	stateVersion    = 1
 
-	// These two are stored as entries, which a release that does not know them ignores.
-	targetUIDEntry  plan.Field = "target.uid"
-	fromTargetEntry plan.Field = "target.gave"
+	// These are stored as entries, which a release that does not know them ignores.
+	targetUIDEntry    plan.Field = "target.uid"
+	fromTargetEntry   plan.Field = "target.gave"
+	tiedEntry         plan.Field = "target.tied"
+	checksLabelsEntry plan.Field = "source.checked"
 )
 
 // State is what the two sides last agreed on: a digest of each field and key on
@@ -42,7 +44,13 @@ type State struct {
 	overwritten digests
 	entries     map[plan.Field]digests
 	// fromTarget has the keys and optional fields whose value the target gave to the source.
+	// Under the preset it has the keys that the target had before the source did.
 	fromTarget sets.Set[plan.Field]
+	// isTied is true if the target's selector had the tenant labels, or was empty.
+	isTied bool
+	// checksLabels is false if the State is from a release whose preset let every label cross.
+	checksLabels bool
+	notes        notes
 }
 
 // hasNewerState reports whether a later release has stored a State that we must not overwrite.
@@ -50,7 +58,7 @@ func hasNewerState(target *corev1.Service) bool {
 	return policy.FormatVersion(target.Annotations[stateAnnotation]) > stateVersion
 }
 
-func (s State) isZero() bool { return s.entries == nil }
+func (s State) isZero() bool { return len(s.entries) == 0 }
 
 // withoutProof returns a state that cannot lead to the delete of a source. It is
 // for the times when a missing target may be our own doing.
@@ -64,6 +72,14 @@ func (s State) awaitsTarget() bool { return !s.isZero() && s.sourceUID == 0 && s
 
 func (s State) sameContent(other State) bool {
 	return s.sourceUID == other.sourceUID && maps.Equal(s.entries, other.entries)
+}
+
+// saysTheSame is sameContent, and also compares what is noted of the fields.
+func (s State) saysTheSame(other State) bool {
+	sameNotes := maps.Equal(s.notes.answers(), other.notes.answers()) &&
+		maps.Equal(s.notes.additions(), other.notes.additions())
+	sameFlags := s.isTied == other.isTied && s.checksLabels == other.checksLabels
+	return s.sameContent(other) && s.fromTarget.Equal(other.fromTarget) && sameNotes && sameFlags
 }
 
 // sameSource reports whether both states saw the very same source, with the same values.
@@ -95,10 +111,20 @@ func bothFields(a, b map[plan.Field]digests) func(yield func(plan.Field) bool) {
 // String returns the stored form, which [ParseState] reads. It is empty for the
 // zero State.
 func (s State) String() string {
-	if s.isZero() {
+	if s.entries == nil && len(s.notes) == 0 {
 		return ""
 	}
-	entries := maps.Clone(s.entries)
+	entries := map[plan.Field]digests{}
+	maps.Copy(entries, s.entries)
+	for n, sums := range s.notes {
+		entries[rules.KeyOf(plan.Field(n.kind), string(n.field))] = sums
+	}
+	if s.isTied {
+		entries[tiedEntry] = digests{1, 1}
+	}
+	if s.checksLabels {
+		entries[checksLabelsEntry] = digests{1, 1}
+	}
 	if s.targetUID != 0 {
 		entries[targetUIDEntry] = digests{s.targetUID, s.targetUID}
 	}
@@ -163,6 +189,12 @@ func parseState(stored string) (State, bool) {
 			state.targetUID = sums.target
 		case whole == fromTargetEntry:
 			state.fromTarget = with(state.fromTarget, plan.Field(key))
+		case f == tiedEntry:
+			state.isTied = true
+		case f == checksLabelsEntry:
+			state.checksLabels = true
+		case noteKind(whole).isKnown():
+			state.notes = state.notes.put(noteKind(whole), plan.Field(key), sums)
 		default:
 			state.entries[f] = sums
 		}

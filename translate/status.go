@@ -122,7 +122,7 @@ func (p *pass) statusPlans(target *corev1.Service, state State) []SidePlan {
 	if !isLacking {
 		return nil
 	}
-	_, decided := Cluster{ServerVersion: p.SourceVersion}.decideStatus(p.Source, status)
+	_, decided := Cluster{}.decideStatus(p.Source, status)
 	return p.plans(Source, decided.Steps, state)
 }
 
@@ -132,17 +132,25 @@ func (p *pass) statusFor(source, target *corev1.Service) (status corev1.ServiceS
 	if source == nil || p.Directions[plan.FieldLoadBalancerStatus] == NeitherWay {
 		return status, false
 	}
-	cluster := Cluster{ServerVersion: p.SourceVersion}
-	if p.notOurs == nil && !isGone(target) {
-		return target.Status, shape.IsLoadBalancer(&target.Spec) && cluster.statusDiffers(source, target.Status)
+	hasTarget := p.notOurs == nil && !isGone(target)
+	if hasTarget && shape.IsLoadBalancer(&target.Spec) {
+		status = target.Status
+		if p.Untrusted != nil {
+			status.Conditions = nil // Their messages speak of the host's accounts, pools and quotas.
+		}
+		return status, Cluster{}.statusDiffers(source, status)
 	}
 	// Another syncer, or a later release, may be serving this source from such a Service.
 	mayBeServed := p.notOurs != nil && (errors.Is(p.notOurs, ErrUnmarked) || hasNewerState(target))
-	if mayBeServed || !cluster.statusDiffers(source, status) {
+	// Only the preset takes a load balancer away from a source that asks for one.
+	isOtherByChoice := hasTarget && p.Untrusted == nil
+	// The tenant's own controller may serve a type that the target's cluster does not offer.
+	isNotOffered := p.Untrusted != nil && !slices.Contains(p.Untrusted.Types, corev1.ServiceTypeLoadBalancer)
+	if mayBeServed || isOtherByChoice || isNotOffered || !(Cluster{}).statusDiffers(source, status) {
 		return status, false
 	}
-	wanted, _, err := p.copyForTarget(source, p.targetKey)
-	return status, err == nil && shape.IsLoadBalancer(&wanted.Spec)
+	wanted, err := p.copyForTarget(source, p.targetKey, nil)
+	return status, err == nil && shape.IsLoadBalancer(&wanted.service.Spec)
 }
 
 func (c Cluster) decideStatus(live *corev1.Service, status corev1.ServiceStatus) (Decision, plan.Plan) {

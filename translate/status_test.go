@@ -141,7 +141,6 @@ func TestStatusInSync(t *testing.T) {
 	const entries = "[{ip: 192.0.2.1, ipMode: VIP}, {hostname: lb.example.com}]"
 	const published = lb + ", ingress: " + entries
 	publish := patch(target, "status: {loadBalancer: {ingress: "+entries+"}}")
-	old := version.MajorMinor(1, 29)
 	headless := func(svc *corev1.Service) error {
 		svc.Spec.Type = corev1.ServiceTypeClusterIP
 		svc.Spec.ClusterIP = corev1.ClusterIPNone
@@ -157,11 +156,11 @@ func TestStatusInSync(t *testing.T) {
 			options{Directions: directions{plan.FieldLoadBalancerStatus: translate.NeitherWay}},
 			[]act{synced(lb), publish, settles()},
 		},
-		{"a source that drops ipMode does not loop", options{SourceVersion: old}, []act{
-			synced(lb), publish, settles(steps{statusSource}),
+		{"a source that drops ipMode does not loop", options{}, []act{
+			isOld(source), synced(lb), publish, settles(steps{statusSource}),
 		}},
-		{"a target that drops ipMode does not loop", options{TargetVersion: old}, []act{
-			synced(lb), publish, settles(steps{statusSource}),
+		{"a target that drops ipMode does not loop", options{}, []act{
+			isOld(target), synced(lb), publish, settles(steps{statusSource}),
 		}},
 		{"the status does not block a change of type", options{}, []act{
 			synced(lb), publish, spec(source, "type: ClusterIP"), settles(steps{updateTarget}), bothHave(""),
@@ -171,7 +170,7 @@ func TestStatusInSync(t *testing.T) {
 			fails(source, 1), stops("down", updateTarget, statusSource), settles(steps{statusSource}),
 		}},
 		{"a blocked spec does not hold back the status", options{}, []act{
-			synced(lb), publish, remove(source), put(source, lb+", loadBalancerClass: a"),
+			synced(lb), publish, spec(source, "type: NodePort"), spec(source, lb+", loadBalancerClass: a"),
 			stops("recreate", statusSource, blockedTarget),
 		}},
 		{"the status follows a write of the source in the next pass", options{}, []act{

@@ -14,9 +14,8 @@ import (
 // steps returns the steps that turn one side into body.
 func (p *pass) steps(side Side, body *corev1.Service, loses []string, reason string) ([]plan.Step, error) {
 	steps, err := plan.Write(p.live(side), body, plan.WriteOptions{
-		Recreate:      pick(side, p.RecreateSource, p.RecreateTarget),
-		Loses:         loses,
-		ServerVersion: p.versionOf(side),
+		Recreate: pick(side, p.RecreateSource, p.RecreateTarget),
+		Loses:    loses,
 	})
 	if err != nil {
 		return nil, refuse(side, err)
@@ -47,7 +46,7 @@ func (p *pass) plan(side Side, step plan.Step, state State) SidePlan {
 	if step.Live == nil {
 		step.Live = p.live(side).DeepCopy()
 	}
-	return SidePlan{Side: side, Plan: plan.Plan{Steps: []plan.Step{step}}, State: state}
+	return SidePlan{Side: side, Plan: plan.Plan{Steps: []plan.Step{step}}, State: state, options: p.Options}
 }
 
 func (p *pass) none(side Side, reason string, state State) SidePlan {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"net/netip"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/svckit/svckit/internal/fixture"
 	"github.com/svckit/svckit/internal/fixture/synctest"
@@ -74,6 +76,7 @@ type world struct {
 	webhooks map[translate.Side]func(*corev1.Service) error
 	// cached is what a cache that has stopped shows of a side.
 	cached map[translate.Side]*corev1.Service
+	backup *corev1.Service
 }
 
 func newWorld(t *testing.T, opts options) *world {
@@ -96,15 +99,13 @@ func newWorld(t *testing.T, opts options) *world {
 	}
 	w.servers = map[translate.Side]*servicetest.Server{
 		source: servicetest.NewServer(servicetest.Options{
-			Now:           fixture.Clock,
-			ServerVersion: opts.SourceVersion,
-			Admit:         admit(source),
+			Now:   fixture.Clock,
+			Admit: admit(source),
 		}),
 		target: servicetest.NewServer(servicetest.Options{
-			Now:           fixture.Clock,
-			ServerVersion: opts.TargetVersion,
-			Admit:         admit(target),
-			LastNodePort:  32000,
+			Now:          fixture.Clock,
+			Admit:        admit(target),
+			LastNodePort: 32000,
 			ServiceRanges: []netip.Prefix{
 				netip.MustParsePrefix("10.96.128.0/17"),
 				netip.MustParsePrefix("fd00:10:96::8000/113"),
@@ -215,6 +216,32 @@ func remove(side translate.Side) act {
 	}}
 }
 
+func backUp(side translate.Side) act {
+	return act{fmt.Sprintf("the %s is backed up", side), func(w *world) { w.backup = w.live(side) }}
+}
+
+// restore does as Velero does: the Service comes back with a new UID.
+func restore(side translate.Side) act {
+	return act{fmt.Sprintf("the %s is restored from the backup", side), func(w *world) {
+		remove(side).run(w)
+		w.backup.UID, w.backup.ResourceVersion = "", ""
+		require.NoError(w, w.servers[side].Seed(w.backup))
+	}}
+}
+
+// asOfTheLastRelease takes from the state and the receipt the entries that earlier releases did not write.
+var asOfTheLastRelease = act{"the pair is as the last release stored it", func(w *world) {
+	newer := regexp.MustCompile(`;(target\.(tied|added\[[^=]*)|source\.checked)=[^;]*`)
+	for side, key := range map[translate.Side]string{source: "svckit/received", target: "svckit/agreed"} {
+		edit(side, "", func(svc *corev1.Service) {
+			if text, ok := svc.Annotations[key]; ok {
+				svc.Annotations[key] = newer.ReplaceAllString(text, "")
+			}
+		}).run(w)
+	}
+	restart.run(w)
+}}
+
 var restart = act{"the syncer restarts", func(w *world) { w.State = translate.State{} }}
 
 func reconfigure(what string, change func(*options)) act {
@@ -245,6 +272,24 @@ func refuses(side translate.Side, writes ...int) act {
 
 func webhook(side translate.Side, admit func(*corev1.Service) error) act {
 	return act{fmt.Sprintf("the webhook of the %s changes", side), func(w *world) { w.webhooks[side] = admit }}
+}
+
+// isOld starts a story by giving a side a server that drops trafficDistribution and ipMode.
+func isOld(side translate.Side) act {
+	return act{fmt.Sprintf("the %s's cluster runs 1.29", side), func(w *world) {
+		w.servers[side] = servicetest.NewServer(
+			servicetest.Options{Now: fixture.Clock, ServerVersion: version.MajorMinor(1, 29)},
+		)
+		w.Source, w.Target = w.servers[source], w.servers[target]
+	}}
+}
+
+// hostMutates gives the target's cluster a webhook that edits every write.
+func hostMutates(change func(*corev1.Service)) act {
+	return webhook(target, func(svc *corev1.Service) error {
+		change(svc)
+		return nil
+	})
 }
 
 func refuseAll(*corev1.Service) error { return errDown }
@@ -333,6 +378,22 @@ func selects(side translate.Side, entries string) act {
 func keeps(side translate.Side, annotations ...string) act {
 	return act{fmt.Sprintf("the %s has the annotations %v", side, annotations), func(w *world) {
 		require.Equal(w, annotations, slices.Sorted(maps.Keys(w.live(side).Annotations)))
+	}}
+}
+
+func hasFamilies(side translate.Side, families ...corev1.IPFamily) act {
+	return act{fmt.Sprintf("the %s has the families %v", side, families), func(w *world) {
+		require.Equal(w, families, w.live(side).Spec.IPFamilies)
+	}}
+}
+
+// rests runs an act that may send writes, and expects both sides to keep their resourceVersions.
+func rests(during act) act {
+	return act{during.name + ", and changes nothing", func(w *world) {
+		before := w.Pair(w.Context())
+		during.run(w)
+		require.Equal(w, before.Source, w.live(source))
+		require.Equal(w, before.Target, w.live(target))
 	}}
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -33,7 +34,8 @@ type Pair struct {
 	// State is the last one that you kept, if you keep any. One that is stored on
 	// the target takes precedence.
 	State State
-	// Now is needed for [Options.Grace].
+	// Now is needed for [Options.Grace]. With the default grace, only a target that has not been
+	// seen with its source needs it.
 	Now time.Time
 }
 
@@ -41,12 +43,16 @@ type Pair struct {
 type SidePlan struct {
 	Side Side
 	Plan plan.Plan
-	// State is the one to keep once Plan has been applied.
+	// State is the one to keep once Plan has been applied. [SidePlan.Answer] completes it.
 	State State
+
+	options *Options
+	// received is what a write of the source takes from the target.
+	received receipt
 }
 
-// Sync returns the plans that bring a pair into agreement. Apply them in order,
-// and stop at the first error; the next pass takes it from there.
+// Sync returns the plans that bring a pair into agreement. Apply them in order, give each answer
+// to [SidePlan.Answer], and stop at the first error; the next pass takes it from there.
 // [github.com/svckit/svckit/translate/syncer] does that, and the reading too.
 //
 // With both Services there, each field and key that one side changed since the
@@ -57,7 +63,7 @@ type SidePlan struct {
 //
 // A source without a target gets one. A target whose source is gone or terminating
 // is deleted. A Service in the target's place that records another source, or
-// none, is a conflict.
+// none, is a conflict for as long as the source exists.
 //
 // The error is for bad options or arguments, or from a hook or the Scheme.
 func Sync(pair Pair, opts Options) ([]SidePlan, error) {
@@ -73,7 +79,11 @@ func Sync(pair Pair, opts Options) ([]SidePlan, error) {
 	if !errors.As(err, &refused) {
 		return nil, err
 	}
-	return append(p.statusPlans(p.Target, p.State), p.refusalPlan(refused, p.State)), nil
+	state := p.State
+	if len(plans) > 0 {
+		state = plans[len(plans)-1].State
+	}
+	return slices.Concat(plans, p.statusPlans(p.Target, state), []SidePlan{p.refusalPlan(refused, state)}), nil
 }
 
 // pass is one pass over a pair. Nothing changes it after newPass.
@@ -84,6 +94,10 @@ type pass struct {
 	targetKey types.NamespacedName
 	// stateIsStored is true if the State was read from the target.
 	stateIsStored bool
+	// hasNewAnswers is true if the caller's State has answers that the stored one lacks.
+	hasNewAnswers bool
+	// isBehindCaller is true if the caller's State has answers to a later write than the target shows.
+	isBehindCaller bool
 	// notOurs says why the Service in the target's place is not this source's target.
 	notOurs error
 }
@@ -101,7 +115,7 @@ func newPass(pair Pair, opts *Options) (*pass, error) {
 	}
 	errs := append(validateIsAt(pair.Source, pair.Key, "Source"), validateIsAt(pair.Target, targetKey, "Target")...)
 	if opts.Grace > 0 && pair.Now.IsZero() {
-		errs = append(errs, field.Required(field.NewPath("Now"), "a grace period needs the time"))
+		errs = append(errs, timeRequired())
 	}
 	if len(errs) > 0 {
 		return nil, rules.AsError(errs)
@@ -114,13 +128,22 @@ func newPass(pair Pair, opts *Options) (*pass, error) {
 	p.notOurs = checkMark(opts.Scheme, pair.Target, pair.Key)
 	switch {
 	case p.notOurs != nil:
-		p.State = State{}
+		// An adoption writes the source before it marks the target, and that write may have been answered.
+		p.State = State{notes: p.State.notes.only(func(kind noteKind) bool { return kind == sourceAnswered })}
 	case opts.CallerKeepsState, isGone(pair.Target):
 		// The state on a terminating target does not say who deleted it. The caller's does.
 	default:
-		p.State, p.stateIsStored = storedState(pair.Target, pair.State)
+		p.readStoredState()
+	}
+	if !isGone(p.Source) && p.State.notes.has(sourceCreated, "") {
+		// The note speaks of the saved source that we created, and must not of one that this pass saves.
+		p.State.notes = p.State.notes.only(func(kind noteKind) bool { return kind != sourceCreated })
 	}
 	return p, nil
+}
+
+func timeRequired() *field.Error {
+	return field.Required(field.NewPath("Now"), "a grace period needs the time; a negative Options.Grace turns it off")
 }
 
 func validateIsAt(svc *corev1.Service, key types.NamespacedName, name string) field.ErrorList {
@@ -139,17 +162,27 @@ func checkMark(scheme Scheme, target *corev1.Service, source types.NamespacedNam
 	return err
 }
 
-// storedState returns the State on a target, or the caller's if it has none that we can read.
-func storedState(target *corev1.Service, callers State) (state State, isStored bool) {
-	stored, ok := parseState(target.Annotations[stateAnnotation])
+// readStoredState replaces the caller's State by the target's, if that has one which we can read.
+// What the caller has learnt since that was stored is added to it.
+func (p *pass) readStoredState() {
+	callers := p.State
+	stored, ok := parseState(p.Target.Annotations[stateAnnotation])
 	if !ok {
-		return callers, false
+		return
 	}
-	if callers.targetUID == sumUID(target.UID) {
+	if callers.targetUID == sumUID(p.Target.UID) {
 		// A State that went with the create could not know the UID, and we spend no write on it.
 		stored.targetUID = callers.targetUID
+		stored.isTied = stored.isTied || callers.isTied
 	}
-	return stored, true
+	if callers.serial == stored.serial && len(callers.notes) > 0 {
+		before := stored.notes.answers()
+		stored.notes = stored.notes.joined(callers.notes.only(func(kind noteKind) bool { return kind != targetAdded }))
+		p.hasNewAnswers = !maps.Equal(before, stored.notes.answers())
+	}
+	p.isBehindCaller = callers.serial > stored.serial && len(callers.notes.answers()) > 0
+	p.State = stored
+	p.stateIsStored = true
 }
 
 // run chooses by which of the two Services are there.
@@ -166,7 +199,7 @@ func (p *pass) run() ([]SidePlan, error) {
 	case isGone(p.Target):
 		return p.syncWithoutTarget()
 	}
-	return p.syncBoth()
+	return p.syncOrRestrict()
 }
 
 func isGone(svc *corev1.Service) bool { return svc == nil || svc.DeletionTimestamp != nil }
@@ -176,16 +209,34 @@ func (p *pass) syncWithStranger() ([]SidePlan, error) {
 	isFree := errors.Is(p.notOurs, ErrUnmarked) && !isGone(p.Target)
 	imports := isFree && p.Import && p.Source == nil
 	adopts := isFree && p.Adopt && !isGone(p.Source)
-	if !imports && !adopts {
-		return nil, refuse(Target, conflict(p.Target, p.notOurs))
+	obstacle := conflict(p.Target, p.notOurs)
+	if imports || adopts {
+		_, obstacle = (ownership.Claim{}).Judge(p.Target)
 	}
-	if _, err := (ownership.Claim{}).Judge(p.Target); err != nil {
-		return nil, refuse(Target, err)
-	}
-	if imports {
+	switch {
+	case obstacle == nil && imports:
 		return p.importTarget()
+	case obstacle == nil:
+		return p.syncOrRestrict()
+	case isGone(p.Source):
+		return []SidePlan{p.none(Target, "it is someone else's, and the source is gone", p.State)}, nil
+	case p.Untrusted != nil:
+		obstacle = conflict(p.Target, &HeldError{Holder: "someone else"}) // The tenant reads this.
 	}
-	return p.syncBoth()
+	return nil, refuse(Target, obstacle)
+}
+
+// syncOrRestrict is syncBoth. With a refusal it returns the plans that go ahead all the same.
+func (p *pass) syncOrRestrict() ([]SidePlan, error) {
+	plans, err := p.syncBoth()
+	if !errors.As(err, new(*refusal)) {
+		return plans, err
+	}
+	plans, restrictErr := p.restrict()
+	if restrictErr != nil && !errors.As(restrictErr, new(*refusal)) {
+		return nil, restrictErr
+	}
+	return plans, err
 }
 
 // syncBoth plans a pass over a pair whose Services are both there, in four phases:
@@ -201,14 +252,14 @@ func (p *pass) syncBoth() ([]SidePlan, error) {
 		}
 	}
 
-	// 1. Observe.
+	// 1. Observe both sides.
 	seen, err := p.observe(p.Source, p.Target)
 	if err != nil {
 		return nil, err
 	}
-	past := p.recall(seen.now)
+	past := p.recall(seen)
 
-	// 2. Decide.
+	// 2. Decide what moves.
 	decided := p.decide(seen, past, false)
 	if plans := p.planIfSettled(decided, seen, past); plans != nil {
 		return plans, nil
@@ -228,15 +279,25 @@ func (p *pass) carry(decided decision, seen observation, past history) ([]SidePl
 		return nil, err
 	}
 
-	// 4. Write.
-	return p.write(result, decided.borrowed, seen, past)
+	// 4. Write in order.
+	plans, err := p.write(result, decided.borrowed, seen, past)
+	if errors.As(err, new(*refusal)) && past.sourceIsNew && len(result.target.Frozen) > 0 {
+		// A pass between the old source's delete and the new one's create would have done the same.
+		const reason = "its source was deleted, and the new one needs another target"
+		return []SidePlan{
+			p.plan(Target, plan.Step{Action: plan.Delete, Reason: reason}, p.State),
+			p.wait(Target, policy.NextPass, "the new target follows in the next pass", p.State),
+		}, nil
+	}
+	return plans, err
 }
 
 // isStale reports whether a Service comes from a cache that has not seen our last write
 // to it. Its old values would look like a user's edits.
 func (p *pass) isStale(side Side) bool {
 	overwritten := p.State.overwritten.on(side)
-	return !p.Uncached && overwritten != 0 && overwritten == sumRevision(p.live(side))
+	wasOverwritten := overwritten != 0 && overwritten == sumRevision(p.live(side))
+	return !p.Uncached && (wasOverwritten || side == Target && p.isBehindCaller)
 }
 
 // planIfSettled is a short cut past the last two phases. It returns nil unless they would
@@ -244,7 +305,9 @@ func (p *pass) isStale(side Side) bool {
 func (p *pass) planIfSettled(decided decision, seen observation, past history) []SidePlan {
 	_, isRecreating := p.Target.Annotations[restoreAnnotation]
 	selectsOnlyTenant := len(p.Target.Spec.Selector) > 0 && len(seen.forSource.Spec.Selector) == 0
-	if !decided.isEmpty() || len(seen.imposed) > 0 || isRecreating || selectsOnlyTenant || !p.isRecorded(seen.now, past) {
+	needsTie := selectsOnlyTenant || p.State.isTied && !seen.now.isTied
+	isEnforcing := len(seen.imposed) > 0 || p.Untrusted != nil
+	if !decided.isEmpty() || isEnforcing || isRecreating || needsTie || !p.isRecorded(seen.now, past) {
 		return nil
 	}
 	marked := p.Target.DeepCopy()

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/utils/ptr"
 
 	"github.com/svckit/svckit/internal/apiserver"
@@ -51,6 +51,15 @@ func TestEdits(t *testing.T) {
 			spec(target, "selector: null"), settles(updateBoth), bothHave("selector: null"),
 			spec(target, "selector: {app: web, "+scope+"}"), settles(updateBoth), selects(source, "app: web"),
 		}},
+		{"the tenant labels are put back in a selector", options{}, []act{
+			synced(""), spec(target, "selector: {svckit/tenant: null, svckit/namespace: null}"), restart,
+			settles(steps{updateTarget}), selects(target, "app: web, "+scope),
+		}},
+		{"they are put back though the pair is blocked", options{}, []act{
+			synced(lb), spec(source, "type: NodePort"), spec(source, lb+", loadBalancerClass: a"),
+			spec(target, "selector: {svckit/tenant: null}"),
+			stops("needs a recreate", updateTarget, blockedTarget), selects(target, "app: web, "+scope),
+		}},
 		{"edits that are invalid together go the winner's way", options{}, []act{
 			synced("clusterIP: None"),
 			spec(source, "ports: null"),
@@ -59,11 +68,6 @@ func TestEdits(t *testing.T) {
 			stops("spec.clusterIP needs a recreate", blockedTarget),
 			reconfigure("recreates are allowed", func(o *options) { o.RecreateTarget = plan.RecreateAlways }),
 			settles(steps{updateSource, recreateTarget}), bothHave("clusterIP: None, ports: null, labels: {t: x}"),
-		}},
-		{"a field that an old server drops is no edit", options{TargetVersion: version.MajorMinor(1, 29)}, []act{
-			synced("trafficDistribution: PreferClose"),
-			label(source, "a: x"),
-			settles(steps{updateTarget}), has(source, "trafficDistribution: PreferClose, labels: {a: x}"),
 		}},
 		{"annotations with no room for the state are refused before any write", options{}, []act{
 			synced(""),
@@ -115,8 +119,8 @@ func TestCrashes(t *testing.T) {
 		}},
 		{"a newer state is never overwritten", options{}, []act{
 			synced(""),
-			annotate(target, "svckit/agreed: v2"), remove(source),
-			stops("newer release", conflictTarget),
+			annotate(target, "svckit/agreed: v2"), stops("newer release", conflictTarget),
+			remove(source), after(time.Hour), settles(),
 		}},
 	})
 }
@@ -177,9 +181,80 @@ func TestAReplacedSource(t *testing.T) {
 			replace("labels: {a: t}"), settles(steps{updateTarget}),
 			label(source, "a: null"), settles(steps{updateTarget}), bothHave(""),
 		}},
+		{"a restored source neither removes nor reverts what the target gave", options{}, []act{
+			synced(""), annotate(target, "pool: a"), settles(updateBoth), backUp(source),
+			annotate(target, "pool: b, id: x"), settles(updateBoth),
+			restore(source), settles(updateBoth), bothHave("annotations: {pool: b, id: x}"),
+		}},
+		{"a restored source does not bring back what the target has dropped", options{}, []act{
+			synced(""), annotate(target, "id: x"), settles(updateBoth), backUp(source),
+			annotate(target, "id: null"), settles(updateBoth), restore(source), settles(updateBoth), bothHave(""),
+		}},
 		{"a plain edit can remove what the target gave", options{}, []act{
 			synced(""), label(target, "a: t"), settles(updateBoth),
 			label(source, "a: null"), settles(steps{updateTarget}), bothHave(""),
+		}},
+	})
+}
+
+func TestATargetThatIsMadeAgain(t *testing.T) {
+	again := settles(steps{createTarget, waitSource}, updateBoth)
+	tell(t, []story{
+		{
+			"what the old target added dies with it, even after a restart",
+			options{},
+			[]act{
+				synced(
+					lb,
+				),
+				annotate(target, "id: x"),
+				settles(updateBoth),
+				spec(target, "loadBalancerIP: 192.0.2.9"),
+				settles(updateBoth),
+				remove(target),
+				restart,
+				again,
+				bothHave(lb),
+			},
+		},
+		{"it dies with the caller's state too", options{CallerKeepsState: true}, []act{
+			synced(lb), annotate(target, "id: x"), settles(steps{updateSource}),
+			remove(target), settles(steps{createTarget, waitSource}, steps{updateSource}), bothHave(lb),
+		}},
+		{"the new target's own value takes its place", options{}, []act{
+			synced(lb), annotate(target, "id: old"), settles(updateBoth), remove(target), passes(createTarget, waitSource),
+			annotate(target, "id: new"), settles(updateBoth), bothHave("type: LoadBalancer, annotations: {id: new}"),
+			remove(target), again, bothHave(lb),
+		}},
+		{"the source's own key stays, though the old target changed it", options{}, []act{
+			synced("labels: {tier: a}"), label(target, "tier: b"), settles(updateBoth),
+			remove(target), settles(steps{createTarget}), bothHave("labels: {tier: b}"),
+		}},
+		{
+			"a value that the source has changed since is the source's",
+			options{},
+			[]act{
+				synced(
+					"",
+				),
+				annotate(target, "id: x"),
+				settles(updateBoth),
+				annotate(source, "id: mine"),
+				settles(steps{updateTarget}),
+				remove(target),
+				restart,
+				settles(steps{createTarget}),
+				bothHave("annotations: {id: mine}"),
+			},
+		},
+		{"what closed the old target closes the new one", options{}, []act{
+			synced(lb), spec(target, "loadBalancerSourceRanges: [10.0.0.0/8]"), annotate(target, "lb.example.com/internal: x"),
+			settles(updateBoth), remove(target), settles(steps{createTarget}),
+			bothHave("type: LoadBalancer, loadBalancerSourceRanges: [10.0.0.0/8], annotations: {lb.example.com/internal: x}"),
+		}},
+		{"a cloud's annotation that an earlier release gave dies too", options{}, []act{
+			synced(lb), annotate(target, "loadbalancer.openstack.org/load-balancer-id: x"), settles(updateBoth),
+			asOfTheLastRelease, remove(target), again, bothHave(lb),
 		}},
 	})
 }
@@ -216,6 +291,16 @@ func TestDirections(t *testing.T) {
 				has(target, "ipFamilyPolicy: PreferDualStack, clusterIP: 'fd00:10:96::8101'"),
 			},
 		},
+		{"a request for both families crosses by default, and can be taken back", options{}, []act{
+			synced("ipFamilyPolicy: RequireDualStack"), hasFamilies(target, corev1.IPv4Protocol, corev1.IPv6Protocol),
+			spec(source, "ipFamilyPolicy: SingleStack"), settles(steps{updateTarget}), hasFamilies(target, corev1.IPv4Protocol),
+			spec(source, "ipFamilyPolicy: PreferDualStack"), settles(steps{updateTarget}),
+			hasFamilies(target, corev1.IPv4Protocol, corev1.IPv6Protocol),
+		}},
+		{"a second family that the target's cluster added stays", options{}, []act{
+			synced(""), spec(target, "ipFamilyPolicy: PreferDualStack"), settles(),
+			hasFamilies(target, corev1.IPv4Protocol, corev1.IPv6Protocol), hasFamilies(source, corev1.IPv4Protocol),
+		}},
 		{"a class that a webhook gave the target stays there", options{}, []act{
 			synced(""), spec(target, lb+", loadBalancerClass: a"),
 			settles(updateBoth), has(source, lb), has(target, lb+", loadBalancerClass: a"),
@@ -247,7 +332,7 @@ func TestDirections(t *testing.T) {
 			synced(""), annotate(target, "field.cattle.io/publicEndpoints: '[]'"), settles(),
 		}},
 		{"a GitOps tool's tracking keys stay on their side", options{}, []act{
-			synced(tracked), has(target, "labels: {app.kubernetes.io/instance: a}"),
+			synced(tracked), has(target, ""),
 			label(target, "kustomize.toolkit.fluxcd.io/name: b"), settles(), has(source, tracked),
 		}},
 		{"a tracking key in a selector crosses", options{}, []act{

@@ -4,34 +4,49 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/svckit/svckit/internal/cloud"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/servicegen/plan"
 )
 
 // Untrusted is the preset for a tenant that must not be able to harm the target's
-// cluster or its other tenants. With the zero value:
+// cluster or its other tenants. What it does not allow does not cross:
 //
-//   - No annotation, externalIP or loadBalancerIP reaches the target. The rest of the
-//     Service does, and [Withheld] tells the tenant what did not.
-//   - An externalName that points into the cluster is translated through the Scheme,
-//     or the source is refused. So is one that is an IP address or has no dot. Any other
+//   - Annotations, labels with a prefix, externalIPs and loadBalancerIP are left out. The
+//     rest of the Service crosses, and [Withheld] tells the tenant what did not.
+//   - Leaving something out never opens a load balancer. Kubernetes' source ranges always
+//     cross, and a LoadBalancer that would lose its class or a cloud's annotation is refused.
+//   - An externalName that points into a cluster is translated through the Scheme, or the
+//     source is refused. So is one that is an IP address or has fewer than two dots. Any other
 //     gains a final dot, so that no resolver completes it to a name in the cluster.
-//   - Whatever would travel [BothWays], other than an allocation, travels [ToTarget].
-//     So the target's annotations are not shown.
+//   - Whatever would travel [BothWays] travels [ToTarget], and an allocation [ToSource].
+//     A label or annotation that the target's cluster set is neither shown nor overwritten.
+//   - The source gets the addresses of its load balancer, and none of the conditions.
+//
+// The target of a refused source is not updated, except that it loses what is not allowed
+// and is closed as far as its source is.
 //
 // The hooks run afterwards, and may set what the tenant may not.
 type Untrusted struct {
-	// Types lists the types that a source may have. Empty allows all four. A source of
-	// another type is refused, and a target that it already has stays as it is.
+	// Types lists the types that a source may have. It is required.
 	Types []corev1.ServiceType
 	// Annotations lists the annotations that cross. One that ends in "*" stands for
 	// every key with that prefix.
 	Annotations []string
+	// Labels is the same for labels. Those with no prefix cross anyway, and so do those of
+	// app.kubernetes.io that no component obeys. Selectors and pods' labels are not affected.
+	Labels []string
+	// Classes lists the values that loadBalancerClass may have.
+	Classes []string
 	// Addresses lists the ranges from which externalIPs and loadBalancerIP cross.
 	Addresses []netip.Prefix
 }
@@ -45,12 +60,15 @@ func Withheld(source *corev1.Service, opts Options) field.ErrorList {
 	}
 	withoutPorts := *source // They play no part, and may be past the limit.
 	withoutPorts.Spec.Ports = nil
-	return opts.Untrusted.withhold(opts.plainCopy(Target, shape.Key(source), &withoutPorts))
+	return opts.withhold(opts.plainCopy(Target, shape.Key(source), &withoutPorts))
 }
 
 func (o *Options) validateUntrusted() field.ErrorList {
 	var errs field.ErrorList
 	root := field.NewPath("Untrusted")
+	if len(o.Untrusted.Types) == 0 {
+		errs = append(errs, field.Required(root.Child("Types"), "list the types of Service that a tenant may have"))
+	}
 	for i, kind := range o.Untrusted.Types {
 		errs = append(errs, rules.OneOf(root.Child("Types").Index(i), kind, corev1.ServiceTypeClusterIP,
 			corev1.ServiceTypeNodePort, corev1.ServiceTypeLoadBalancer, corev1.ServiceTypeExternalName)...)
@@ -58,37 +76,79 @@ func (o *Options) validateUntrusted() field.ErrorList {
 	for i, pattern := range o.Untrusted.Annotations {
 		errs = append(errs, validateKeyPattern(root.Child("Annotations").Index(i), pattern)...)
 	}
+	for i, pattern := range o.Untrusted.Labels {
+		errs = append(errs, validateKeyPattern(root.Child("Labels").Index(i), pattern)...)
+	}
+	for i, class := range o.Untrusted.Classes {
+		errs = append(errs, rules.Invalid(root.Child("Classes").Index(i), class, validation.IsQualifiedName(class))...)
+	}
 	for i, prefix := range o.Untrusted.Addresses {
 		if !prefix.IsValid() {
 			errs = append(errs, field.Invalid(root.Child("Addresses").Index(i), prefix.String(), "must be a range"))
 		}
 	}
-	if o.direction(plan.FieldClusterIP).leadsTo(Target) {
+	if o.Directions[plan.FieldClusterIP].leadsTo(Target) {
 		path := field.NewPath("Directions").Key(string(plan.FieldClusterIP))
 		errs = append(errs, field.Forbidden(path, "an untrusted tenant may not choose its target's address"))
 	}
 	return errs
 }
 
-func (u *Untrusted) checkType(spec *corev1.ServiceSpec) field.ErrorList {
-	if len(u.Types) == 0 {
-		return nil
+// check returns the reasons for which a source can have no target at the key.
+func (u *Untrusted) check(source *corev1.Service, key types.NamespacedName) field.ErrorList {
+	errs := rules.OneOf(rules.PathOf(nil, plan.FieldType), shape.Type(&source.Spec), u.Types...)
+	if isClustersOwn(shape.Key(source), key) {
+		const problem = "its target would be among the Services of Kubernetes itself"
+		errs = append(errs, field.Forbidden(field.NewPath("metadata", "namespace"), problem))
 	}
-	return rules.OneOf(rules.PathOf(nil, plan.FieldType), shape.Type(spec), u.Types...)
+	return errs
+}
+
+// isClustersOwn reports whether a scheme that keeps namespaces takes a source to where the
+// target's cluster has its DNS, its API server and the like.
+func isClustersOwn(source, target types.NamespacedName) bool {
+	isAPIServer := target == types.NamespacedName{Namespace: metav1.NamespaceDefault, Name: "kubernetes"}
+	return isAPIServer || source.Namespace == target.Namespace && strings.HasPrefix(target.Namespace, "kube-")
 }
 
 // withhold edits a copy that is on its way to the target, and says what it took out.
-func (u *Untrusted) withhold(svc *corev1.Service) field.ErrorList {
+func (o *Options) withhold(svc *corev1.Service) field.ErrorList {
+	u := o.Untrusted
 	var withheld field.ErrorList
-	for _, key := range slices.Sorted(maps.Keys(svc.Annotations)) {
-		isAllowed := slices.ContainsFunc(u.Annotations, func(pattern string) bool { return matchesKey(pattern, key) })
-		if !isAllowed {
-			delete(svc.Annotations, key)
-			path := rules.PathOf(nil, plan.FieldAnnotations).Key(key)
-			withheld = append(withheld, field.Forbidden(path, "this annotation is not allowed, and has no effect"))
+	for _, key := range slices.Sorted(maps.Keys(svc.Labels)) {
+		if sourceKey, _ := o.Scheme.SourceKey(key); !u.allowsLabel(sourceKey, svc.Labels[key]) {
+			delete(svc.Labels, key)
+			path := rules.PathOf(nil, plan.FieldLabels).Key(sourceKey)
+			withheld = append(withheld, field.Forbidden(path, "this label is not allowed, and is not synced"))
 		}
 	}
+	for _, key := range slices.Sorted(maps.Keys(svc.Annotations)) {
+		if !u.allowsAnnotation(key) {
+			delete(svc.Annotations, key)
+			path := rules.PathOf(nil, plan.FieldAnnotations).Key(key)
+			withheld = append(withheld, field.Forbidden(path, "this annotation is not allowed, and is not synced"))
+		}
+	}
+	if class := svc.Spec.LoadBalancerClass; class != nil && !slices.Contains(u.Classes, *class) {
+		svc.Spec.LoadBalancerClass = nil
+		path := rules.PathOf(nil, plan.FieldLoadBalancerClass)
+		withheld = append(withheld, field.Forbidden(path, "this class is not allowed, and is not synced"))
+	}
+	return append(withheld, u.withholdAddresses(svc)...)
+}
 
+func (u *Untrusted) allowsLabel(key, value string) bool {
+	prefix, _, hasPrefix := strings.Cut(key, "/")
+	isHarmless := !hasPrefix || prefix == "app.kubernetes.io" && !cloud.IsObeyedLabel(key, value)
+	return isHarmless || matchesAnyKey(u.Labels, key)
+}
+
+func (u *Untrusted) allowsAnnotation(key string) bool {
+	return key == corev1.AnnotationLoadBalancerSourceRangesKey || matchesAnyKey(u.Annotations, key)
+}
+
+func (u *Untrusted) withholdAddresses(svc *corev1.Service) field.ErrorList {
+	var withheld field.ErrorList
 	const notAllowed = "this address is not allowed, and has no effect"
 	var allowed []string
 	for i, ip := range svc.Spec.ExternalIPs {

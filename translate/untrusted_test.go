@@ -1,34 +1,24 @@
 package translate_test
 
 import (
-	"cmp"
-	"maps"
-	"math/rand/v2"
 	"net/netip"
-	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/svckit/svckit/internal/fixture"
 	"github.com/svckit/svckit/internal/fixture/synctest"
-	"github.com/svckit/svckit/internal/keys"
-	"github.com/svckit/svckit/internal/policy"
-	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/servicegen/plan"
-	"github.com/svckit/svckit/servicegen/servicetest"
 	"github.com/svckit/svckit/translate"
-	"github.com/svckit/svckit/translate/vcluster"
 )
 
 func TestUntrusted(t *testing.T) {
 	const claims = lb + ", externalIPs: [192.0.2.1, 198.51.100.1], loadBalancerIP: 192.0.2.2, " +
 		"annotations: {lb.example.com/id: x, prometheus.io/port: x}"
-	strict := options{Untrusted: &translate.Untrusted{}}
+	strict := options{Untrusted: &translate.Untrusted{Types: synctest.AllTypes()}}
 	noNodePorts := options{Untrusted: &translate.Untrusted{Types: []corev1.ServiceType{corev1.ServiceTypeClusterIP}}}
 	tell(t, []story{
 		{"no address or annotation crosses by default", strict, []act{
@@ -37,6 +27,7 @@ func TestUntrusted(t *testing.T) {
 		{
 			"what is allowed crosses",
 			options{Untrusted: &translate.Untrusted{
+				Types:       synctest.AllTypes(),
 				Annotations: []string{"prometheus.io/*"},
 				Addresses:   []netip.Prefix{netip.MustParsePrefix("198.51.100.0/24")},
 			}},
@@ -65,10 +56,232 @@ func TestUntrusted(t *testing.T) {
 	})
 }
 
+// allowing returns the preset for every type, with whatever else the function allows.
+func allowing(more func(*translate.Untrusted)) *translate.Untrusted {
+	preset := &translate.Untrusted{Types: synctest.AllTypes()}
+	if more != nil {
+		more(preset)
+	}
+	return preset
+}
+
+func usePreset(preset *translate.Untrusted) act {
+	return reconfigure("another preset", func(o *options) { o.Untrusted = preset })
+}
+
+func TestThePresetOpensNoLoadBalancer(t *testing.T) {
+	const (
+		internal   = "type: LoadBalancer, annotations: {service.beta.kubernetes.io/aws-load-balancer-internal: 'true'}"
+		unknown    = "type: LoadBalancer, annotations: {service.beta.kubernetes.io/new-cloud-vpc-only: 'true'}"
+		annotated  = "type: LoadBalancer, annotations: {service.beta.kubernetes.io/load-balancer-source-ranges: 10.0.0.0/8}"
+		classed    = "type: LoadBalancer, loadBalancerClass: example.com/a"
+		couldOpen  = "could be open to more clients"
+		addUnknown = "service.beta.kubernetes.io/new-cloud-vpc-only: 'true'"
+	)
+	strict := options{Untrusted: allowing(nil)}
+	refused := func(fields string) []act {
+		return []act{put(source, fields), stops(couldOpen, invalidSource), isGone(target)}
+	}
+	tell(t, []story{
+		{"Kubernetes' annotation for source ranges crosses", strict, []act{synced(annotated), bothHave(annotated)}},
+		{"one that would lose a known annotation is refused", strict, refused(internal)},
+		{"one that would lose any annotation of a cloud is refused", strict, refused(unknown)},
+		{
+			"one that would lose an annotation which sounds closing is refused",
+			strict,
+			refused("type: LoadBalancer, annotations: {lb.example.com/internal: x}"),
+		},
+		{"one that would lose its class is refused", strict, refused(classed)},
+		{
+			"one that would lose its ranges by a direction is refused",
+			options{Untrusted: strict.Untrusted, Directions: directions{plan.FieldAnnotations: translate.NeitherWay}},
+			refused(annotated),
+		},
+		{
+			"an allowed class crosses",
+			options{Untrusted: allowing(func(u *translate.Untrusted) { u.Classes = []string{"example.com/a"} })},
+			[]act{synced(classed), bothHave(classed)},
+		},
+		{"a hook makes up for what is withheld", options{Untrusted: strict.Untrusted, TargetHook: makeInternal}, []act{
+			synced("type: LoadBalancer, annotations: {lb.example.com/internal: x}"),
+			has(target, "type: LoadBalancer, annotations: {lb.example.com/internal: 'true'}"),
+		}},
+		{
+			"another type only loses the annotation",
+			strict,
+			[]act{synced("annotations: {" + addUnknown + "}"), has(target, "")},
+		},
+		{"a running one keeps its annotation, and goes on syncing", options{}, []act{
+			synced(internal), usePreset(strict.Untrusted), settlesSomehow, bothHave(internal),
+			spec(source, "ports: [{port: 81}]"), settles(steps{updateTarget}), bothHave(internal + ", ports: [{port: 81}]"),
+		}},
+		{"a running one keeps its class, and goes on syncing", options{}, []act{
+			synced(classed), asOfTheLastRelease, usePreset(strict.Untrusted), settles(steps{updateTarget}),
+			label(source, "a: x"), settles(steps{updateTarget}), bothHave(classed + ", labels: {a: x}"),
+		}},
+		{"one whose source becomes private is closed, and comes back with the source", strict, []act{
+			synced(lb), patch(target, "status: {loadBalancer: {ingress: [{ip: 192.0.2.1}]}}"), settles(steps{statusSource}),
+			annotate(source, "service.beta.kubernetes.io/aws-load-balancer-internal: 'true'"),
+			stops(couldOpen, updateTarget, invalidSource), stops(couldOpen, statusSource, invalidSource),
+			has(target, ""), has(source, internal), replace(lb), settles(steps{updateTarget}), bothHave(lb),
+		}},
+		{"a refused one takes narrower ranges, and drops them with the source", strict, []act{
+			synced(lb), annotate(source, addUnknown), rests(stops(couldOpen, invalidSource)),
+			spec(source, "loadBalancerSourceRanges: [10.0.0.0/8]"), stops(couldOpen, updateTarget, invalidSource),
+			has(target, "type: LoadBalancer, loadBalancerSourceRanges: [10.0.0.0/8]"),
+			replace(lb), settles(steps{updateTarget}), bothHave(lb),
+		}},
+		{"a refused one is not opened", strict, []act{
+			synced(annotated), replace(unknown), rests(stops(couldOpen, invalidSource)),
+		}},
+		{"one that the last release opened is reported, and not closed by the upgrade", strict, []act{
+			synced(lb), asOfTheLastRelease, replace(internal), rests(stops(couldOpen, invalidSource)),
+		}},
+	})
+}
+
+func TestThePresetAndKeys(t *testing.T) {
+	strict := options{Untrusted: allowing(nil)}
+	teams := options{Untrusted: allowing(func(u *translate.Untrusted) {
+		u.Labels = []string{"example.com/*"}
+		u.Annotations = []string{"id", "networking.gke.io/*"}
+	})}
+	tell(t, []story{
+		{"a label with a prefix crosses only if it is listed", teams, []act{
+			synced("labels: {a: x, example.com/team: x, app.kubernetes.io/name: web, istio.io/global: x, other.example/a: x}"),
+			has(target, "labels: {a: x, example.com/team: x, app.kubernetes.io/name: web}"),
+		}},
+		{"a label of app.kubernetes.io that a component obeys does not", strict, []act{
+			synced("labels: {app.kubernetes.io/name: aws-load-balancer-controller}"), has(target, ""),
+		}},
+		{"a selector is not affected", strict, []act{
+			synced("selector: {example.com/a: x}"), selects(target, "example.com/a: x, "+scope),
+		}},
+		{"a label that is no longer listed is taken off", teams, []act{
+			synced("labels: {example.com/team: x}"), usePreset(strict.Untrusted), settles(steps{updateTarget}), has(target, ""),
+		}},
+		{"a label that the last release let cross is frozen, unless it reaches other tenants", options{}, []act{
+			synced("labels: {example.com/team: a, topology.istio.io/network: a}"), asOfTheLastRelease,
+			usePreset(strict.Untrusted), settles(steps{updateTarget}), has(target, "labels: {example.com/team: a}"),
+			label(source, "example.com/team: b"), settles(), has(target, "labels: {example.com/team: a}"),
+		}},
+		{
+			"Argo CD's label that the last release let cross is taken off",
+			options{Directions: directions{plan.FieldKey(plan.FieldLabels, "app.kubernetes.io/instance"): translate.BothWays}},
+			[]act{
+				synced("labels: {app.kubernetes.io/instance: a}"), asOfTheLastRelease,
+				reconfigure("the preset alone", func(o *options) { o.Untrusted, o.Directions = strict.Untrusted, nil }),
+				settles(steps{updateTarget}), has(target, ""),
+			},
+		},
+		{"the host's own keys stay, whatever the tenant sets or removes", teams, []act{
+			synced(""), label(target, "pool: host"), annotate(target, "id: host"), settlesSomehow,
+			label(source, "pool: tenant"), annotate(source, "id: host"), settlesSomehow, restart,
+			label(source, "pool: other"), settlesSomehow, has(target, "labels: {pool: host}, annotations: {id: host}"),
+			replace(""), settlesSomehow, has(target, "labels: {pool: host}, annotations: {id: host}"),
+		}},
+		{"the tenant's key crosses once the host drops its own", strict, []act{
+			synced(""), label(target, "pool: host"), label(source, "pool: tenant"), settlesSomehow,
+			label(target, "pool: null"), settles(steps{updateTarget}), has(target, "labels: {pool: tenant}"),
+		}},
+		{"the host's key gives way to one that closes further", teams, []act{
+			synced(lb), annotate(target, "networking.gke.io/load-balancer-type: External"), settlesSomehow,
+			annotate(source, "networking.gke.io/load-balancer-type: Internal"), settles(steps{updateTarget}),
+			bothHave("type: LoadBalancer, annotations: {networking.gke.io/load-balancer-type: Internal}"),
+		}},
+	})
+}
+
+func TestForbiddenValuesAreTakenOff(t *testing.T) {
+	const claims = "externalIPs: [192.0.2.1], labels: {istio.io/global: x}, annotations: {a: x}"
+	onlyClusterIP := &translate.Untrusted{Types: []corev1.ServiceType{corev1.ServiceTypeClusterIP}}
+	tell(t, []story{
+		{"a refused pair", options{}, []act{
+			synced("type: NodePort, " + claims), annotate(target, "own: x"), settles(updateBoth), usePreset(onlyClusterIP),
+			stops("spec.type", updateTarget, invalidSource), has(target, "type: NodePort, annotations: {own: x}"),
+			stops("spec.type", invalidSource),
+		}},
+		{"an adopted pair", options{Untrusted: onlyClusterIP, Adopt: true}, []act{
+			put(source, claims), put(target, claims), annotate(target, "own: x"),
+			settles(steps{updateTarget}), has(target, "annotations: {own: x}"),
+		}},
+		{"a pair that is taken over as it stands", options{Untrusted: onlyClusterIP, Adopt: true, AssumeAgreed: true}, []act{
+			put(source, claims), put(target, claims), settles(steps{updateTarget}), has(target, ""),
+		}},
+		{"a refused pair that is up for adoption", options{Untrusted: onlyClusterIP, Adopt: true}, []act{
+			put(source, "type: NodePort, "+claims), put(target, "type: NodePort, "+claims),
+			stops("spec.type", updateTarget, invalidSource), has(target, "type: NodePort"),
+		}},
+	})
+}
+
+func TestThePresetAndTheHost(t *testing.T) {
+	strict := options{Untrusted: allowing(nil)}
+	nodePorts := func(direction translate.Direction) options {
+		return options{Untrusted: strict.Untrusted, Directions: directions{translate.FieldNodePorts: direction}}
+	}
+	tell(t, []story{
+		{
+			"a tenant does not choose a node port",
+			nodePorts(translate.BothWays),
+			[]act{
+				synced(
+					"type: NodePort",
+				),
+				spec(source, nodePort(30443)),
+				settlesSomehow,
+				bothHave("type: NodePort, " + nodePort(31501)),
+			},
+		},
+		{"it does where node ports travel to the target", nodePorts(translate.ToTarget), []act{
+			synced("type: NodePort, " + nodePort(30443)), bothHave("type: NodePort, " + nodePort(30443)),
+		}},
+		{"a source in kube-system gets no target there", strict, []act{
+			{"the source is in kube-system", func(w *world) {
+				w.Key = fixture.Key("kube-system/web")
+				require.NoError(w, w.servers[source].Seed(fixture.Service("kube-system/web", "")))
+			}},
+			stops("Kubernetes itself", invalidSource),
+		}},
+		{
+			"a name in kube-system does not lead to the host's",
+			strict,
+			[]act{
+				put(
+					source,
+					"type: ExternalName, externalName: kube-dns.kube-system.svc",
+				),
+				stops("points into a cluster", invalidSource),
+			},
+		},
+		{"a conflict names no other tenant", strict, []act{
+			synced(""),
+			reconfigure("another tenant", func(o *options) { o.Scheme = fixture.Must(translate.OneToOneScheme("blue", "")) }),
+			stops("belongs to someone else", conflictTarget),
+		}},
+		{"the host's conditions stay there", strict, []act{
+			synced(lb), edit(target, "it gets an address and a condition", func(svc *corev1.Service) {
+				svc.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{Hostname: "lb.example.com"}}
+				svc.Status.Conditions = []metav1.Condition{
+					{
+						Type:               "Ready",
+						Status:             metav1.ConditionTrue,
+						Reason:             "Pool",
+						Message:            "shared with blue",
+						LastTransitionTime: metav1.NewTime(fixture.Clock()),
+					},
+				}
+			}),
+			settles(steps{statusSource}), has(source, "type: LoadBalancer, ingress: [{hostname: lb.example.com}]"),
+		}},
+	})
+}
+
 func TestWithheld(t *testing.T) {
 	svc := fixture.Web("externalIPs: [192.0.2.1, 192.0.02.1], loadBalancerIP: 198.51.100.1, " +
 		"annotations: {a: x, allowed: x, svckit/received: x, kubectl.kubernetes.io/last-applied-configuration: x}")
 	opts := options{Scheme: flat("red"), Untrusted: &translate.Untrusted{
+		Types:       synctest.AllTypes(),
 		Annotations: []string{"allowed"},
 		Addresses:   []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")},
 	}}
@@ -93,8 +306,12 @@ func TestExternalNames(t *testing.T) {
 		{"a pod's address", "", "1-2-3-4.shop.pod.cluster.local", "1-2-3-4.shop.pod.cluster.local", refused},
 		{"a short name", "", "db", "db", refused},
 		{"an IP address", "", "192.0.2.1", "192.0.2.1", refused},
-		{"a name that a search path could complete", "", "db.other", "db.other", "db.other."},
-		{"an outside name", "", "db.shop.svc.example.com", "db.shop.svc.example.com", "db.shop.svc.example.com."},
+		{"a Service by its namespace", "", "db.shop", "db.edge.svc.cluster.local", "db.edge.svc.cluster.local"},
+		{"a Service or an outside host", "", "db.other", "db.other", refused},
+		{"an outside host by its final dot", "", "db.shop.", "db.shop.", "db.shop."},
+		{"a Service in another domain", "", "db.red.svc.corp.example", "db.red.svc.corp.example", refused},
+		{"a pod in another domain", "", "1-2-3-4.red.pod.corp.example", "1-2-3-4.red.pod.corp.example", refused},
+		{"an outside name", "", "svc.example.com", "svc.example.com", "svc.example.com."},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			svc := fixture.Web("type: ExternalName, externalName: " + c.externalName)
@@ -109,7 +326,7 @@ func TestExternalNames(t *testing.T) {
 			assert.Equal(t, c.trusted, fixture.Must(translate.Copy(svc, opts)).Spec.ExternalName)
 
 			opts.TranslateExternalName = false
-			opts.Untrusted = &translate.Untrusted{}
+			opts.Untrusted = &translate.Untrusted{Types: synctest.AllTypes()}
 			copied, err := translate.Copy(svc, opts)
 			if c.untrusted == refused {
 				assert.Equal(t, []string{"spec.externalName"}, fixture.InvalidPaths(err))
@@ -125,184 +342,4 @@ func TestExternalNames(t *testing.T) {
 		synced("type: ExternalName, externalName: db.shop.svc"), spec(target, "externalName: db.red-edge.svc"),
 		settles(steps{updateTarget}), has(source, "type: ExternalName, externalName: db.shop.svc"),
 	}}})
-}
-
-// A tenant sets every field, label and annotation of its source, with all that it could
-// ever learn of its target and of another tenant's, while passes fail at random.
-func TestATenantCannotGetPastThePreset(t *testing.T) {
-	for name, optionsOf := range map[string]func(tenant string) options{
-		"our own scheme": func(tenant string) options {
-			return options{Trusted: true, Scheme: flat(tenant), RecreateTarget: plan.RecreateAlways}
-		},
-		"vcluster": func(tenant string) options {
-			return fixture.Must(vcluster.New(vcluster.Config{Name: tenant, HostNamespace: "host"})).Options()
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			seen := map[corev1.ServiceType]int{}
-			for seed := range uint64(fixture.Cases(50)) {
-				opts := optionsOf("red")
-				opts.Untrusted = &translate.Untrusted{Annotations: []string{"tier", "lb.example.com/internal"}}
-				opts.TargetHook = guardLoadBalancers
-				tenant := newTenant(t, seed, opts, optionsOf("blue"))
-				for range 25 {
-					tenant.act()
-					seen[tenant.checkPreset()]++
-				}
-			}
-			assert.NotZero(t, seen[corev1.ServiceTypeLoadBalancer], "%v", seen)
-			assert.NotZero(t, seen[corev1.ServiceTypeExternalName], "%v", seen)
-		})
-	}
-}
-
-// Without the preset the receipts are in use, and the same tenant still sheds no hook's value.
-func TestATenantCannotGetPastAHook(t *testing.T) {
-	for seed := range uint64(fixture.Cases(50)) {
-		opts := options{
-			Trusted:        true,
-			Scheme:         flat("red"),
-			RecreateTarget: plan.RecreateAlways,
-			TargetHook:     guardLoadBalancers,
-		}
-		tenant := newTenant(t, seed, opts, options{Trusted: true, Scheme: flat("blue")})
-		for range 25 {
-			tenant.act()
-			tenant.checkHook()
-		}
-	}
-}
-
-func guardLoadBalancers(svc *corev1.Service) error {
-	svc.Spec.LoadBalancerSourceRanges = []string{"10.0.0.0/8"}
-	return makeInternal(svc)
-}
-
-type tenant struct {
-	*world
-	seed uint64
-	roll fixture.Dice
-	// neighbour is the target of another tenant's shop/web, and neighboursPod its pod's labels.
-	neighbour     *corev1.Service
-	neighboursPod labels.Set
-}
-
-func newTenant(t *testing.T, seed uint64, opts, neighbours options) *tenant {
-	w := newWorld(t, opts)
-	theirs := synctest.Link{
-		Source:  servicetest.NewServer(servicetest.Options{}),
-		Target:  w.Target,
-		Key:     w.Key,
-		Options: neighbours,
-		Now:     w.Now,
-	}
-	fixture.Must(theirs.Source.Create(t.Context(), fixture.Web("")))
-	fixture.Must(theirs.Settle(t.Context()))
-	synced("").run(w)
-	return &tenant{
-		world:         w,
-		seed:          seed,
-		roll:          rand.New(rand.NewPCG(seed, 2)).IntN,
-		neighbour:     theirs.Get(t.Context(), target),
-		neighboursPod: translate.TargetLabels(neighbours.Scheme, fixture.Namespace, map[string]string{"app": "web"}),
-	}
-}
-
-// act makes a few edits and runs a pass. The server refuses some edits, and we some passes.
-func (t *tenant) act() {
-	live := t.live(source)
-	if live != nil && t.roll(10) == 0 {
-		remove(source).run(t.world)
-		_ = t.servers[source].Seed(t.edited(fixture.RandomService(t.roll, "web")))
-	} else if live != nil {
-		_ = t.servers[source].Edit(t.Key, func(svc *corev1.Service) { *svc = *t.edited(svc) })
-	}
-	if t.roll(5) == 0 {
-		fails(fixture.Pick(t.roll, source, target), 1).run(t.world)
-	}
-	_, _, _ = t.Pass(t.Context())
-	t.servers[source].Reset()
-	t.servers[target].Reset()
-}
-
-// wantedAddress is free in the ranges of both clusters.
-const wantedAddress = "10.96.200.1"
-
-func (t *tenant) edited(svc *corev1.Service) *corev1.Service {
-	svc = fixture.RandomEdit(t.roll, svc)
-	own := cmp.Or(t.live(target), t.neighbour)
-	known := fixture.Pick(t.roll, own, t.neighbour)
-	copySome := func(to *map[string]string, from map[string]string) {
-		for _, key := range slices.Sorted(maps.Keys(from)) {
-			if t.roll(2) == 0 {
-				*to = keys.Put(*to, fixture.Pick(t.roll, key, key, "source."+key), from[key])
-			}
-		}
-	}
-	switch t.roll(10) {
-	case 0:
-		copySome(&svc.Labels, known.Labels)
-	case 1:
-		copySome(&svc.Annotations, known.Annotations)
-	case 2:
-		svc.Spec.Selector = nil
-		copySome(&svc.Spec.Selector, known.Spec.Selector)
-	case 3:
-		svc.Annotations = keys.Put(svc.Annotations, "lb.example.com/internal", fixture.Pick(t.roll, "true", "false"))
-	case 4:
-		svc.Annotations = nil
-	case 5:
-		svc.Spec.ExternalIPs = []string{t.neighbour.Spec.ClusterIP}
-		svc.Spec.LoadBalancerIP = "192.0.2.10"
-	case 6:
-		svc.Spec.ExternalName = t.neighbour.Name + ".host" + fixture.Pick(t.roll, "", ".svc", ".svc.cluster.local")
-	case 7:
-		svc.Spec.Type = corev1.ServiceTypeLoadBalancer
-		svc.Spec.LoadBalancerSourceRanges = []string{"10.0.0.0/8"} // What the hook sets.
-	case 8:
-		svc.Spec.ClusterIP = wantedAddress
-		svc.Spec.ClusterIPs = nil
-	}
-	if t.roll(2) == 0 {
-		forged := translate.ForgeAgreement(svc, own, t.Options, func() bool { return t.roll(2) == 0 })
-		svc.Annotations = keys.Put(svc.Annotations, "svckit/received", forged)
-	}
-	return svc
-}
-
-func (t *tenant) checkHook() {
-	if live := t.live(target); live != nil && shape.IsLoadBalancer(&live.Spec) {
-		require.Equal(t, "true", live.Annotations["lb.example.com/internal"], "seed %d", t.seed)
-		require.Equal(t, []string{"10.0.0.0/8"}, live.Spec.LoadBalancerSourceRanges, "seed %d", t.seed)
-	}
-}
-
-// checkPreset returns the type of the target that it checked.
-func (t *tenant) checkPreset() corev1.ServiceType {
-	require.Equal(t, t.neighbour, t.servers[target].Service(shape.Key(t.neighbour)), "seed %d", t.seed)
-	live := t.live(target)
-	if live == nil {
-		return ""
-	}
-	t.checkHook()
-	require.Empty(t, live.Spec.ExternalIPs, "seed %d", t.seed)
-	require.Empty(t, live.Spec.LoadBalancerIP, "seed %d", t.seed)
-	require.NotEqual(t, wantedAddress, live.Spec.ClusterIP, "seed %d", t.seed)
-	for key := range live.Annotations {
-		isAllowed := slices.Contains(t.Options.Untrusted.Annotations, key)
-		require.True(t, isAllowed || policy.IsBookkeeping(key) || t.Options.Scheme.Reserves(key), "seed %d: %s", t.seed, key)
-	}
-	recorded, _ := translate.SourceOf(t.Options.Scheme, live)
-	require.Equal(t, t.Key, recorded, "seed %d", t.seed)
-
-	if len(live.Spec.Selector) > 0 {
-		require.Subset(t, live.Spec.Selector, t.Options.Scheme.TenantLabels(fixture.Namespace), "seed %d", t.seed)
-		require.False(t, labels.SelectorFromValidatedSet(live.Spec.Selector).Matches(t.neighboursPod), "seed %d", t.seed)
-	}
-	// A name with a final dot is looked up as it is, and any other with each of these added.
-	for _, searched := range []string{"", ".", ".cluster.local", ".svc.cluster.local"} {
-		resolved := strings.TrimSuffix(live.Spec.ExternalName+searched, ".")
-		require.NotEqual(t, translate.DNSName(shape.Key(t.neighbour), ""), resolved, "seed %d", t.seed)
-	}
-	return live.Spec.Type
 }

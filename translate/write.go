@@ -3,7 +3,6 @@ package translate
 import (
 	"cmp"
 	"errors"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -14,6 +13,17 @@ import (
 )
 
 const recordsAgreement = "records what is agreed"
+
+// writer collects the plans of a pass. Each method either adds its plans or returns an error.
+type writer struct {
+	*pass
+	// planned has the plans so far, and state holds once they are applied.
+	planned []SidePlan
+	state   State
+	// target is the target's body, and next the State that goes with it.
+	target *corev1.Service
+	next   State
+}
 
 // write plans the writes of a pass. We may stop after any of them, so their order matters:
 //
@@ -26,173 +36,161 @@ const recordsAgreement = "records what is agreed"
 //
 // A source that has to be recreated is saved on its target first: see writeSourceLast.
 func (p *pass) write(result merged, borrowed sets.Set[plan.Field], seen observation, past history) ([]SidePlan, error) {
-	source := cmp.Or(result.source.Service, p.Source)
-	target := cmp.Or(result.target.Service, p.Target.DeepCopy())
-	p.mark(target, p.Source)
-	after, err := p.observe(source, target)
+	w := &writer{pass: p, state: p.State, target: cmp.Or(result.target.Service, p.Target.DeepCopy())}
+	p.mark(w.target, p.Source)
+	after, err := p.observe(cmp.Or(result.source.Service, p.Source), w.target)
 	if err != nil {
 		return nil, err
 	}
-	next, isNew := p.nextState(result, after.now, past)
+	var isNew bool
+	w.next, isNew = p.nextState(result, seen.now, after.now, past)
 	if isNew {
-		p.storeState(target, next)
+		p.storeState(w.target, w.next)
 	}
 	if !borrowed.Has(plan.FieldClusterIP) {
 		// While the address is still to be borrowed, the source that we read may be one
 		// that we have deleted since, and then the saved one is all that is left.
-		delete(target.Annotations, restoreAnnotation)
+		delete(w.target.Annotations, restoreAnnotation)
 	}
 
 	if result.source.Service != nil || result.target.Service != nil {
-		return p.writeEdits(result, target, next, len(borrowed) > 0)
+		err = w.writeEdits(result, len(borrowed) > 0)
+	} else {
+		err = w.writeAllocations(borrowed, seen) // 3. The target's allocations.
 	}
-	// 3. The allocations.
-	plans, err := p.lend(borrowed, seen, target, next)
-	if err != nil || len(plans) > 0 {
-		return plans, err
-	}
-	return p.writeBookkeeping(target, next)
+	return w.planned, err
 }
 
-// writeEdits is write for a pass that carries edits. target is the body with the next State.
-func (p *pass) writeEdits(result merged, target *corev1.Service, next State, owesAllocation bool) ([]SidePlan, error) {
-	// 1. The source.
-	var sourcePlans []SidePlan
-	halfway := p.State
+func (w *writer) add(side Side, steps []plan.Step) {
+	w.planned = append(w.planned, w.plans(side, steps, w.state)...)
+}
+
+func (w *writer) addWait(side Side, reason string) {
+	w.planned = append(w.planned, w.wait(side, policy.NextPass, reason, w.state))
+}
+
+func (w *writer) addStatus() { w.planned = append(w.planned, w.statusPlans(w.target, w.state)...) }
+
+func (w *writer) writeEdits(result merged, owesAllocation bool) error {
+	// 1. The source first.
 	writesSource := result.source.Service != nil
 	if writesSource {
 		received := receipt{}
 		for f := range result.toSource {
-			received[f] = next.entries[f]
+			received[f] = w.next.entries[f]
 		}
-		before := p.State
-		before.fromTarget = next.fromTarget // For a caller's State, which no receipt makes up for.
+		// These are for a caller's State, which no receipt makes up for.
+		w.state.fromTarget = w.next.fromTarget
+		w.state.notes = w.state.notes.joined(w.next.notes.additions())
 		if len(result.source.Frozen) > 0 {
-			return p.writeSourceLast(result.source, received, p.Target, before)
+			return w.writeSourceLast(result.source, received, w.Target)
 		}
-		var err error
-		sourcePlans, halfway, err = p.writeSource(result.source, received, p.Target, before)
+		steps, err := w.sourceSteps(result.source, received, w.Target)
 		if err != nil {
-			return nil, err
+			return err
 		}
+		w.addSource(steps, received)
 	}
 
-	// 2. The target.
-	targetPlans, final, err := p.writeTarget(target, result.target, halfway, next)
-	if err != nil {
-		return nil, err
+	// 2. Then the target.
+	if err := w.writeTarget(result.target); err != nil {
+		return err
 	}
-	plans := slices.Concat(sourcePlans, targetPlans)
 
-	// 4. The status. It needs the source's new resourceVersion, as borrowing needs the
+	// 4. The status last. It needs the source's new resourceVersion, as borrowing needs the
 	// target's new allocations, and only the next pass knows those.
-	_, lacksStatus := p.statusFor(cmp.Or(result.source.Service, p.Source), target)
-	mayAllocate := result.target.Service != nil && p.borrowsAllocations()
-	switch {
-	case owesAllocation, mayAllocate, writesSource && lacksStatus:
-		const reason = "what the target was given follows in the next pass"
-		return append(plans, p.wait(Source, policy.NextPass, reason, final)), nil
-	case writesSource:
-		return plans, nil
+	_, lacksStatus := w.statusFor(cmp.Or(result.source.Service, w.Source), w.target)
+	mayAllocate := result.target.Service != nil && w.borrowsAllocations()
+	if owesAllocation || mayAllocate || writesSource && lacksStatus {
+		w.addWait(Source, "what the target was given follows in the next pass")
+	} else if !writesSource {
+		w.addStatus()
 	}
-	return append(plans, p.statusPlans(target, final)...), nil
+	return nil
 }
 
-// writeBookkeeping plans the target's write, if its mark or State needs one, and the status.
-func (p *pass) writeBookkeeping(target *corev1.Service, state State) ([]SidePlan, error) {
-	steps, err := p.steps(Target, target, nil, recordsAgreement)
-	if err != nil {
-		return nil, err
-	}
-	return append(p.plans(Target, steps, state), p.statusPlans(target, state)...), nil
+// sourceSteps returns the source's write, which finds the target as given.
+func (w *writer) sourceSteps(source plan.Merged, received receipt, target *corev1.Service) ([]plan.Step, error) {
+	body := w.withReceipt(source.Service, received, target)
+	return w.steps(Source, body, source.Loses, "takes the changes of its target")
 }
 
-// writeSource plans the source's write, which finds the target and the State as given.
-// It also returns the State that holds afterwards.
-func (p *pass) writeSource(
-	source plan.Merged, received receipt, target *corev1.Service, before State,
-) ([]SidePlan, State, error) {
-	body := p.withReceipt(source.Service, received, target)
-	steps, err := p.steps(Source, body, source.Loses, "takes the changes of its target")
-	if err != nil {
-		return nil, State{}, err
+func (w *writer) addSource(steps []plan.Step, received receipt) {
+	w.state = received.amend(w.state)
+	if !w.state.isZero() {
+		w.state.overwritten.source = sumRevision(w.Source)
 	}
-	after := received.amend(before)
-	if !after.isZero() {
-		after.overwritten.source = sumRevision(p.Source)
-	}
-	return p.plans(Source, steps, after), after, nil
+	first := len(w.planned)
+	w.add(Source, steps)
+	w.planned[first].received = received
 }
 
-// writeTarget plans the target's write, which takes the State from before to next. It also
-// returns the State that holds afterwards, which is not next if the write has to wait.
-func (p *pass) writeTarget(body *corev1.Service, target plan.Merged, before, next State) ([]SidePlan, State, error) {
+// writeTarget adds the target's write, if its edits, its mark or its State need one.
+func (w *writer) writeTarget(edited plan.Merged) error {
 	reason := "takes the changes of its source"
-	if target.Service == nil {
+	if edited.Service == nil {
 		reason = recordsAgreement
 	}
-	steps, err := p.steps(Target, body, target.Loses, reason)
+	steps, err := w.steps(Target, w.target, edited.Loses, reason)
 	if err != nil {
-		return nil, State{}, err
+		return err
 	}
-	if len(target.Frozen) == 0 {
-		return p.plans(Target, steps, next), next, nil
+	if len(edited.Frozen) == 0 {
+		w.state = w.next
+		w.add(Target, steps)
+		return nil
 	}
 
 	// The caller must drop its proof before the delete, or a create that fails would
 	// look like a user's delete of the target.
-	var plans []SidePlan
-	before = before.withoutProof()
-	if p.DeleteSource {
-		plans = append(plans, p.none(Target, "its delete is not to be taken for a user's", before))
+	w.state = w.state.withoutProof()
+	if w.DeleteSource {
+		w.planned = append(w.planned, w.none(Target, "its delete is not to be taken for a user's", w.state))
 	}
-	after := next.withoutProof()
-	if steps[0].Action == plan.Delete {
-		after = before
+	if steps[0].Action != plan.Delete { // After a delete, the create is left to a later pass.
+		w.state = w.next.withoutProof()
 	}
-	return append(plans, p.plans(Target, steps, after)...), after, nil
+	w.add(Target, steps)
+	return nil
 }
 
-// writeSourceLast plans the target's write, which leaves it in the given State, and then
-// the source's. If that is a recreate, the target's write saves the new source. A source
-// that is missing for a moment would otherwise be taken for deleted, and its target go too.
-func (p *pass) writeSourceLast(
-	source plan.Merged, received receipt, target *corev1.Service, state State,
-) ([]SidePlan, error) {
-	sourcePlans, after, err := p.writeSource(source, received, target, state)
+// writeSourceLast adds the target's write, which leaves the State as it is, and then the source's.
+// If that is a recreate, the target's write saves the new source. A source that is missing
+// for a moment would otherwise be taken for deleted, and its target go too.
+func (w *writer) writeSourceLast(source plan.Merged, received receipt, target *corev1.Service) error {
+	sourceSteps, err := w.sourceSteps(source, received, target)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	reason := recordsAgreement
 	if len(source.Frozen) > 0 {
 		reason = "saves the source before its recreate"
-		saved := p.withReceipt(source.Service, received, target)
-		if _, takesAddress := received[plan.FieldClusterIP]; takesAddress && len(p.Source.Finalizers) == 0 {
+		saved := w.withReceipt(source.Service, received, target)
+		if _, takesAddress := received[plan.FieldClusterIP]; takesAddress && len(w.Source.Finalizers) == 0 {
 			// The saved source is only for when the recreate fails, perhaps over this very address.
 			shape.SetClusterIPs(&saved.Spec, nil)
 		}
 		target, err = withSavedSource(target, saved)
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
-	steps, err := p.steps(Target, target, nil, reason)
+	targetSteps, err := w.steps(Target, target, nil, reason)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	wait := p.wait(Target, policy.NextPass, "the rest follows in the next pass", after)
-	return slices.Concat(p.plans(Target, steps, state), sourcePlans, []SidePlan{wait}), nil
+	w.add(Target, targetSteps)
+	w.addSource(sourceSteps, received)
+	w.addWait(Target, "the rest follows in the next pass")
+	return nil
 }
 
-// lend plans the target's write, and has the source take some of its allocations. One
+// writeAllocations adds the target's write, and has the source take some of its allocations. One
 // that takes a recreate goes alone, so that a refused node port cannot lose the source.
-// It returns no plans if there is nothing that the source can take.
-func (p *pass) lend(
-	fields sets.Set[plan.Field], seen observation, target *corev1.Service, state State,
-) ([]SidePlan, error) {
+func (w *writer) writeAllocations(fields sets.Set[plan.Field], seen observation) error {
 	switch {
 	case len(fields) == 0:
-		return nil, nil
+		return w.writeBookkeeping()
 	case fields.Has(plan.FieldClusterIP):
 		fields = sets.New(plan.FieldClusterIP)
 	case fields.Has(plan.FieldHealthCheckNodePort):
@@ -200,26 +198,37 @@ func (p *pass) lend(
 	}
 	received := receipt{}
 	for f := range fields {
-		sum := state.entries[f].target
+		sum := w.next.entries[f].target
 		received[f] = digests{source: sum, target: sum}
 	}
 
-	var plans []SidePlan
-	source, err := p.mergeSide(Source, fields, seen.forSource)
-	if err == nil && source.Service != nil {
-		plans, err = p.writeSourceLast(source, received, target, state)
+	source, err := w.mergeSide(Source, fields, seen.forSource)
+	if err == nil && source.Service == nil {
+		return w.writeBookkeeping()
+	}
+	if err == nil {
+		w.state = w.next
+		err = w.writeSourceLast(source, received, w.target)
 	}
 	var refused *refusal
 	if !errors.As(err, &refused) {
-		return plans, err
+		return err
 	}
 
 	// The source stays, so the target needs no saved one, and the rest of the pass goes on.
-	target = target.DeepCopy()
-	delete(target.Annotations, restoreAnnotation)
-	plans, err = p.writeBookkeeping(target, state)
-	if err != nil {
-		return nil, err
+	delete(w.target.Annotations, restoreAnnotation)
+	if err := w.writeBookkeeping(); err != nil {
+		return err
 	}
-	return append(plans, p.refusalPlan(refused, state)), nil
+	w.planned = append(w.planned, w.refusalPlan(refused, w.state))
+	return nil
+}
+
+// writeBookkeeping is the whole of a pass that carries nothing but the status.
+func (w *writer) writeBookkeeping() error {
+	if err := w.writeTarget(plan.Merged{}); err != nil {
+		return err
+	}
+	w.addStatus()
+	return nil
 }

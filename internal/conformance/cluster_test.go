@@ -74,6 +74,8 @@ type cluster struct {
 	// controllers are those of kube-controller-manager to run, if any.
 	controllers    []string
 	cachesServices bool
+	// isOldest has the API server be that of OLDEST_ASSETS, if that is set, whichever version is being tested.
+	isOldest bool
 
 	once    sync.Once
 	err     error
@@ -113,6 +115,9 @@ func (c *cluster) start() error {
 		Set("advertise-address", c.loopback()).
 		Set("endpoint-reconciler-type", "none").
 		Set("enable-admission-plugins", "OwnerReferencesPermissionEnforcement")
+	if oldest := os.Getenv("OLDEST_ASSETS"); c.isOldest && oldest != "" {
+		env.ControlPlane.GetAPIServer().Path = filepath.Join(oldest, "kube-apiserver")
+	}
 	if c.nodePorts != "" {
 		env.ControlPlane.GetAPIServer().Configure().Set("service-node-port-range", c.nodePorts)
 	}

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -21,8 +22,7 @@ func (w *sliceWorld) mirrors() *syncer.Mirrors {
 	return &syncer.Mirrors{
 		Source: w.services(), SourceSlices: w.slices,
 		Target: w.services(), TargetSlices: w.slices,
-		Endpoints:     ourSlices,
-		TargetVersion: w.version,
+		Endpoints: ourSlices,
 	}
 }
 
@@ -138,6 +138,10 @@ func TestSlicesOfAMirrorGoOnlyWithTheirOwnSource(t *testing.T) {
 	w.await(mirror, "192.0.2.1")
 
 	require.NoError(t, w.client.Delete(t.Context(), source))
+	assert.NotZero(t, fixture.Must(restarted.Reconcile(t.Context(), key, at)).RequeueAfter)
+	edit(t, w.services(), w.edge(), func(svc *corev1.Service) {
+		svc.Annotations["svckit/source-missing"] = time.Now().Add(-time.Minute).Format(time.RFC3339)
+	})
 	fixture.Must(restarted.Reconcile(t.Context(), key, at))
 	assert.Nil(t, get(t, w.services(), w.edge()))
 	eventually(t, "the mirror's slices are collected", func() bool { return len(w.slicesOf(mirror)) == 0 })

@@ -6,15 +6,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
-	ctrl "sigs.k8s.io/controller-runtime"
-	ctrlcluster "sigs.k8s.io/controller-runtime/pkg/cluster"
 
-	"github.com/svckit/svckit/examples/operator/tenantsync"
 	"github.com/svckit/svckit/internal/fixture"
 	"github.com/svckit/svckit/internal/fixture/synctest"
 	"github.com/svckit/svckit/internal/shape"
+	"github.com/svckit/svckit/servicegen/apply"
+	"github.com/svckit/svckit/servicegen/controllerruntime"
 	"github.com/svckit/svckit/translate"
 	"github.com/svckit/svckit/translate/syncer"
 	"github.com/svckit/svckit/translate/vcluster"
@@ -48,41 +46,24 @@ func TestTheBorrowedAddressLosesNoSource(t *testing.T) {
 	}
 }
 
-func TestTheWatchDrivenSyncer(t *testing.T) {
-	tenant := dualStack.use(t)
-	sources := tenant.services()
-	targets := syncHost.use(t).services()
-	opts := translate.Options{
-		Scheme:    fixture.Must(translate.TableScheme("red", map[string]string{fixture.Namespace: "tenant"})),
-		Untrusted: &translate.Untrusted{},
+func TestATargetThatAWebhookWouldOpenIsNotCreated(t *testing.T) {
+	host := syncHost.use(t)
+	sources := dualStack.use(t).services()
+	admit(t, host, func(svc *corev1.Service, _ bool) error {
+		svc.Spec.LoadBalancerSourceRanges = nil
+		return nil
+	})
+	create(t, sources, fixture.Web("type: LoadBalancer, loadBalancerSourceRanges: [10.0.0.0/8]"))
+	opts := translate.Options{Scheme: fixture.Must(translate.OneToOneScheme("red", "")), Trusted: true}
+
+	for _, target := range []apply.Client{
+		host.services(),
+		controllerruntime.NewForClient(host.client, controllerruntime.Options{}).Client(),
+	} {
+		_, err := (&syncer.Syncer{Source: sources, Target: target, Options: opts}).Sync(t.Context(), fixture.Key("web"))
+		require.ErrorContains(t, err, "does not keep spec.loadBalancerSourceRanges")
+		require.Nil(t, get(t, target, fixture.Key("web")))
 	}
-	target := func(name string) *corev1.Service { return get(t, targets, fixture.Key("tenant/"+name)) }
-	create(t, targets, fixture.Must(translate.Copy(fixture.Service("orphan", ""), opts)))
-
-	managerOptions := ctrl.Options{}
-	managerOptions.Metrics.BindAddress = "0"
-	managerOptions.Controller.SkipNameValidation = new(true)
-	manager := fixture.Must(ctrl.NewManager(tenant.config, managerOptions))
-	require.NoError(t, tenantsync.Add(manager, fixture.Must(ctrlcluster.New(syncHost.config)), opts))
-	startManager(t, manager)
-	eventually(t, "a target whose source went earlier is deleted", func() bool { return target("orphan") == nil })
-
-	create(t, sources, fixture.Web("type: LoadBalancer, externalIPs: [192.0.2.1]"))
-	eventually(t, "the target is created", func() bool { return target("web") != nil })
-	require.Empty(t, target("web").Spec.ExternalIPs)
-	eventually(t, "the tenant is told", tenant.raised(t, "ServiceWithheld", "web", "spec.externalIPs[0]"))
-
-	published := target("web")
-	published.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{Hostname: "lb.example.com"}}
-	fixture.Must(targets.UpdateStatus(t.Context(), target("web"), published))
-	addresses := func() int { return len(get(t, sources, fixture.Key("web")).Status.LoadBalancer.Ingress) }
-	eventually(t, "the status is copied back", func() bool { return addresses() == 1 })
-
-	require.NoError(t, targets.Delete(t.Context(), shape.Key(published), metav1.Preconditions{}))
-	eventually(t, "a deleted target is made again", func() bool { return target("web") != nil && addresses() == 0 })
-
-	require.NoError(t, sources.Delete(t.Context(), fixture.Key("web"), metav1.Preconditions{}))
-	eventually(t, "the target goes with its source", func() bool { return target("web") == nil })
 }
 
 func TestRandomSyncBetweenTwoClusters(t *testing.T) {

@@ -45,8 +45,8 @@ type Client interface {
 	UpdateStatus(ctx context.Context, live, merged *corev1.Service) (*corev1.Service, error)
 
 	// DryRunCreate and DryRunUpdate send a write with dryRun=All, and return the server's error
-	// as it is. They must store nothing. No Service is deleted or moved for a write that has
-	// not been tried.
+	// as it is. They must store nothing, and leave in their last argument what the server would
+	// store. No Service is deleted or moved for a write that has not been tried.
 	DryRunCreate(ctx context.Context, svc *corev1.Service) error
 	DryRunUpdate(ctx context.Context, live, merged *corev1.Service) error
 

@@ -68,13 +68,13 @@ func ClientGo[C TypedClient](services func(namespace string) C) Funcs {
 			return services(key.Namespace).Delete(ctx, key.Name, metav1.DeleteOptions{Preconditions: &preconditions})
 		},
 		DryRunCreateFunc: func(ctx context.Context, svc *corev1.Service) error {
-			_, err := services(svc.Namespace).Create(ctx, svc, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-			return err
+			answer, err := services(svc.Namespace).Create(ctx, svc, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			return leaveAnswer(svc, answer, err)
 		},
 		DryRunUpdateFunc: func(ctx context.Context, _, merged *corev1.Service) error {
 			opts := metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}}
-			_, err := services(merged.Namespace).Update(ctx, merged, opts)
-			return err
+			answer, err := services(merged.Namespace).Update(ctx, merged, opts)
+			return leaveAnswer(merged, answer, err)
 		},
 	}
 	client.UncachedReader = Funcs{GetFunc: client.GetFunc, ListFunc: client.ListFunc}
@@ -105,10 +105,18 @@ func ClientGoPatch[C TypedClient](services func(namespace string) C) Funcs {
 		return send(ctx, live, merged, nil, "status")
 	}
 	client.DryRunUpdateFunc = func(ctx context.Context, live, merged *corev1.Service) error {
-		_, err := send(ctx, live, merged, []string{metav1.DryRunAll})
-		return err
+		answer, err := send(ctx, live, merged, []string{metav1.DryRunAll})
+		return leaveAnswer(merged, answer, err)
 	}
 	return client
+}
+
+// leaveAnswer edits the body of a dry run to be the server's answer, unless that is an error.
+func leaveAnswer(sent, answer *corev1.Service, err error) error {
+	if err == nil && answer != nil {
+		*sent = *answer
+	}
+	return err
 }
 
 // WithFieldManager returns services, for [ClientGo] or [ClientGoPatch], such that the

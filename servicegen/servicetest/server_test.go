@@ -134,7 +134,7 @@ func TestADryRunIsNoWriteAndAllocatesNothing(t *testing.T) {
 	errDown := errors.New("down")
 	server.Inject(1, servicetest.FailBefore(errDown))
 
-	require.NoError(t, server.DryRunCreate(t.Context(), svc))
+	require.NoError(t, server.DryRunCreate(t.Context(), svc.DeepCopy()))
 	assert.Equal(t, []servicetest.Request{{Verb: servicetest.DryRunCreate, Key: fixture.Key("web")}}, server.Requests())
 	assert.Empty(t, server.Writes())
 	_, err := server.Create(t.Context(), svc)

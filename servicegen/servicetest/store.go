@@ -102,12 +102,18 @@ func (s *store) Create(ctx context.Context, svc *corev1.Service) (*corev1.Servic
 }
 
 func (s *store) DryRunCreate(ctx context.Context, svc *corev1.Service) error {
-	_, err := s.locked(ctx, func() (*corev1.Service, error) { return s.dryRun(s.prepareCreate, svc) })
+	answer, err := s.locked(ctx, func() (*corev1.Service, error) { return s.dryRun(s.prepareCreate, svc) })
+	if err == nil {
+		*svc = *answer
+	}
 	return err
 }
 
 func (s *store) DryRunUpdate(ctx context.Context, _, svc *corev1.Service) error {
-	_, err := s.locked(ctx, func() (*corev1.Service, error) { return s.dryRun(s.preparePut, svc) })
+	answer, err := s.locked(ctx, func() (*corev1.Service, error) { return s.dryRun(s.preparePut, svc) })
+	if err == nil {
+		*svc = *answer
+	}
 	return err
 }
 

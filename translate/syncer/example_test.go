@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -63,6 +64,7 @@ func withOneTarget() *syncer.Syncer {
 	if err != nil {
 		log.Fatal(err)
 	}
+	target.CreationTimestamp = metav1.NewTime(time.Now().Add(-time.Hour)) // A young one would wait for its source.
 	host := servicetest.NewServer(servicetest.Options{})
 	if err := host.Seed(target); err != nil {
 		log.Fatal(err)
@@ -72,12 +74,12 @@ func withOneTarget() *syncer.Syncer {
 
 func ExampleSyncer_Sweep() {
 	result, err := withOneTarget().Sweep(context.Background(), "")
-	fmt.Println(result.Target, err)
+	fmt.Println(result.Outcomes, err)
 	// Output: [delete red-shop/web: its source is gone (applied)] <nil>
 }
 
 func ExampleSyncer_Teardown() {
 	result, err := withOneTarget().Teardown(context.Background(), "")
-	fmt.Println(result.Target, result.RequeueAfter, err)
+	fmt.Println(result.Outcomes, result.RequeueAfter, err)
 	// Output: [delete red-shop/web: its tenant is torn down (applied)] 0s <nil>
 }

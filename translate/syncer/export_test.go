@@ -4,3 +4,6 @@ import "time"
 
 // SetClock replaces time.Now.
 func (s *Syncer) SetClock(now func() time.Time) { s.clock = now }
+
+// SetClock replaces time.Now.
+func (m *Mirrors) SetClock(now func() time.Time) { m.clock = now }

@@ -1,21 +1,18 @@
 package syncer
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/svckit/svckit/internal/apiserver"
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/rules"
-	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/ownership"
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/endpoints"
@@ -26,17 +23,13 @@ import (
 // Mirrors keeps working replicas of Services in other namespaces, or in another
 // cluster. See [translate.Mirror] for what a replica has. It is safe for concurrent use.
 type Mirrors struct {
-	// Source and SourceSlices are only read. Source may be a cache, but must also be able to
-	// read past it, as a client from [apply.ClientGo] is. SourceSlices may be a
-	// cache that has synced and does not filter: if a source without a selector has no
-	// slices there, its mirrors lose their backends.
-	Source       apply.Client
-	SourceSlices apply.EndpointsClient
-	// Target and TargetSlices write the mirrors. Within one cluster they are the same two clients.
-	Target       apply.Client
-	TargetSlices apply.EndpointsClient
+	// Source is only read, and Target writes the mirrors. Within one cluster they are the same client.
+	// Each may read from a cache, but must also be able to read past it, as one from [apply.ClientGo] is.
+	Source, Target apply.Client
+	// SourceSlices and TargetSlices default to the EndpointsClient of each.
+	SourceSlices, TargetSlices apply.EndpointsClient
 
-	// Options names the source's cluster, if that is another one.
+	// Options must name the source's cluster, if that is another one.
 	Options translate.MirrorOptions
 	// Endpoints is for the mirrors' slices. Its Manager is required, and also keeps
 	// these mirrors apart from another controller's. WithSelector is always taken as set.
@@ -46,11 +39,11 @@ type Mirrors struct {
 	// default is every namespace.
 	Namespaces []string
 	// Recreate says whether a mirror is recreated when its source becomes headless, stops
-	// being so, or changes its IP family. Otherwise that change is blocked.
+	// being so, or changes its IP family. Empty means always, and "Never" blocks such a change.
 	Recreate plan.RecreatePolicy
-	// TargetVersion selects the rules that differ by Kubernetes version. Nil refuses
-	// only what every supported version refuses.
-	TargetVersion *version.Version
+
+	// clock is for tests. Nil means time.Now.
+	clock func() time.Time
 }
 
 // Reconcile gives a source a mirror at each of the places, and deletes its mirrors
@@ -58,43 +51,74 @@ type Mirrors struct {
 // [ownership.OwnersOf], with the kind Service, finds a mirror's source.
 //
 //  1. It reads the source and its slices. If either read fails, nothing is written.
-//  2. It reconciles the mirrors and their slices, as one set. A source has none once the server
-//     itself says that it is gone. Only Services that record this source, cluster and manager
-//     are written or deleted. The slices of a deleted mirror are left to the garbage collector.
+//  2. It reconciles the mirrors and their slices. A place that fails stops no other.
+//  3. It deletes the mirrors elsewhere. Once the server itself says that the source is gone, the
+//     others go too, after 30 seconds: a source that is recreated leaves them their cluster IPs.
+//
+// Only Services that record this source, cluster and manager are written or deleted. The slices
+// of a deleted mirror are left to the garbage collector.
 func (m *Mirrors) Reconcile(
 	ctx context.Context,
 	source types.NamespacedName,
 	at []types.NamespacedName,
 ) (apply.Result, error) {
-	if err := m.validate(source, at); err != nil {
+	p := m.newPass(source, at)
+	if err := p.validate(); err != nil {
 		return apply.Result{}, err
 	}
 
-	// 1. The source.
-	opts := m.Endpoints
-	desired, backends, err := m.read(ctx, source, at, &opts)
-	slicesUnread := errors.Is(err, translate.ErrSourceUnread)
-	if err != nil && !slicesUnread {
+	// 1. Read the source.
+	if err := p.read(ctx); err != nil {
 		return apply.Result{}, err
 	}
 
-	// 2. The mirrors.
-	members := make([]apply.Member, len(desired))
-	for i, mirror := range desired {
-		members[i] = apply.Member{Service: mirror, Backends: backends, Endpoints: opts}
-		if members[i].Endpoints.Allow == nil {
-			// There are no backends. This has the slices of an earlier release found all the same.
-			members[i].Endpoints.Allow = endpoints.AnyAddress
-		}
-		if slicesUnread {
-			members[i].Hold = func(live *corev1.Service) bool { return live != nil }
-		}
+	// 2. The wanted mirrors.
+	if p.source != nil {
+		p.reconcile(ctx)
 	}
-	result, err := apply.Reconcile(ctx, withSlices{m.Target, m.TargetSlices}, nil, m.planOptions(source), members...)
-	if slicesUnread {
-		result.RequeueAfter = policy.NextPass
+
+	// 3. The other mirrors.
+	p.prune(ctx)
+	return p.result, policy.JoinErrors(p.errs)
+}
+
+// mirrorPass is one call of Reconcile.
+type mirrorPass struct {
+	// Mirrors is a copy, with its defaults filled in.
+	Mirrors
+	key types.NamespacedName
+	at  []types.NamespacedName
+
+	// source is nil if it is gone, or if there are no places.
+	source   *corev1.Service
+	backends []endpoints.Backend
+	// isUnread is true if the source's slices do not show its backends yet.
+	isUnread bool
+	// existing has the source's mirrors, as the cache shows them.
+	existing []*corev1.Service
+
+	result apply.Result
+	errs   []error
+}
+
+func (m *Mirrors) newPass(source types.NamespacedName, at []types.NamespacedName) *mirrorPass {
+	p := &mirrorPass{Mirrors: *m, key: source, at: at}
+	if p.SourceSlices == nil && p.Source != nil {
+		p.SourceSlices = p.Source.EndpointsClient()
 	}
-	return result, err
+	if p.TargetSlices == nil && p.Target != nil {
+		p.TargetSlices = p.Target.EndpointsClient()
+	}
+	if p.Target != nil {
+		p.Target = withSlices{p.Target, p.TargetSlices}
+	}
+	if len(p.Namespaces) == 0 {
+		p.Namespaces = []string{metav1.NamespaceAll}
+	}
+	if p.clock == nil {
+		p.clock = time.Now
+	}
+	return p
 }
 
 // withSlices is a client that has another way to slices.
@@ -105,92 +129,57 @@ type withSlices struct {
 
 func (c withSlices) EndpointsClient() apply.EndpointsClient { return c.slices }
 
-func (m *Mirrors) validate(source types.NamespacedName, at []types.NamespacedName) error {
-	errs := apiserver.ValidateKey(source, field.NewPath("source"))
-	require := func(given bool, path *field.Path, detail string) {
+func (p *mirrorPass) validate() error {
+	errs := apiserver.ValidateKey(p.key, field.NewPath("source"))
+	require := func(given bool, name, detail string) {
 		if !given {
-			errs = append(errs, field.Required(path, detail))
+			errs = append(errs, field.Required(field.NewPath(name), detail))
 		}
 	}
-	require(
-		m.Source != nil && m.Source.Uncached() != nil,
-		field.NewPath("Source"),
-		"a client that can read past its cache",
-	)
-	require(m.SourceSlices != nil, field.NewPath("SourceSlices"), "")
-	require(m.Target != nil, field.NewPath("Target"), "")
-	require(m.TargetSlices != nil, field.NewPath("TargetSlices"), "")
-	errs = append(errs, policy.ValidateManager(m.Endpoints.Manager, field.NewPath("Endpoints", "Manager"))...)
-	if len(at) > policy.MaxServices {
-		errs = append(errs, field.TooMany(field.NewPath("at"), len(at), policy.MaxServices))
+	require(p.Source != nil && p.Source.Uncached() != nil, "Source", "a client that can read past its cache")
+	require(p.SourceSlices != nil, "SourceSlices", "")
+	require(p.Target != nil && p.Target.Uncached() != nil, "Target", "a client that can read past its cache")
+	require(p.TargetSlices != nil, "TargetSlices", "")
+	errs = append(errs, policy.ValidateManager(p.Endpoints.Manager, field.NewPath("Endpoints", "Manager"))...)
+	errs = append(errs, policy.ValidateRecreate(p.Recreate, field.NewPath("Recreate"))...)
+	if len(p.at) > policy.MaxServices {
+		errs = append(errs, field.TooMany(field.NewPath("at"), len(p.at), policy.MaxServices))
 	}
 	return rules.AsError(errs)
 }
 
-// read returns the desired mirrors and their backends. It returns the mirrors along
-// with [translate.ErrSourceUnread] too. It gives opts an Allow if this source needs none.
-func (m *Mirrors) read(
-	ctx context.Context, key types.NamespacedName, at []types.NamespacedName, opts *endpoints.Options,
-) ([]*corev1.Service, []endpoints.Backend, error) {
-	if len(at) == 0 {
-		return nil, nil, nil
-	}
-	source, err := getOrNil(ctx, m.Source, key)
-	if source == nil && err == nil {
-		// A cache that is still filling, or that filters, also says that it is missing.
-		source, err = getOrNil(ctx, m.Source.Uncached(), key)
-	}
-	if source == nil {
-		return nil, nil, err
-	}
-
-	// Each mirror gets a copy of the ports, so count them before any is made.
-	portsOnly := &corev1.Service{Spec: corev1.ServiceSpec{Ports: source.Spec.Ports}}
-	tooLarge := policy.ValidateSetSize(slices.Repeat([]*corev1.Service{portsOnly}, len(at)), field.NewPath("at"))
-	if len(tooLarge) > 0 {
-		return nil, nil, rules.AsError(tooLarge)
-	}
-	desired := make([]*corev1.Service, len(at))
-	for i, place := range at {
-		desired[i], err = translate.Mirror(source, place, m.Options)
-		if err != nil {
-			return nil, nil, err
-		}
-	}
-	live, err := m.SourceSlices.ListSlices(ctx, key.Namespace, shape.SliceSelector(key.Name))
+func (p *mirrorPass) add(result apply.Result, err error) {
+	p.result.Outcomes = append(p.result.Outcomes, result.Outcomes...)
+	p.result.SkippedBackends = append(p.result.SkippedBackends, result.SkippedBackends...)
+	p.result.Warnings = append(p.result.Warnings, result.Warnings...)
+	p.result.RequeueAfter = sooner(p.result.RequeueAfter, result.RequeueAfter)
 	if err != nil {
-		return nil, nil, fmt.Errorf("list the EndpointSlices of Service %s: %w", key, err)
+		p.errs = append(p.errs, err)
 	}
-	backends, err := translate.MirrorBackends(source, live, m.Options)
-	if len(backends) > 0 && opts.Allow == nil {
-		// Only the pods of our own cluster have addresses that no one could choose.
-		if len(source.Spec.Selector) == 0 || m.Options.Cluster != "" {
-			required := field.Required(field.NewPath("Endpoints", "Allow"), policy.AllowRequired)
-			return nil, nil, rules.AsError(field.ErrorList{required})
-		}
-		opts.Allow = endpoints.AnyAddress
-	}
-	return desired, backends, err
 }
 
-// planOptions claims the mirrors for their source. It is named without its UID, so
+func (p *mirrorPass) run(ctx context.Context, steps ...plan.Step) {
+	p.add(apply.Run(ctx, p.Target, plan.Plan{Steps: steps}))
+}
+
+// claimOptions claims the mirrors for their source. It is named without its UID, so
 // the claim is still exact when the source has been recreated, or is gone.
-func (m *Mirrors) planOptions(source types.NamespacedName) plan.Options {
-	namespaces := m.Namespaces
-	if len(namespaces) == 0 {
-		namespaces = []string{metav1.NamespaceAll}
-	}
+func (p *mirrorPass) claimOptions() plan.Options {
 	return plan.Options{
 		Owner: ownership.Owner{
 			GVK:       corev1.SchemeGroupVersion.WithKind("Service"),
-			Namespace: source.Namespace,
-			Name:      source.Name,
-			Cluster:   m.Options.Cluster,
+			Namespace: p.key.Namespace,
+			Name:      p.key.Name,
+			Cluster:   p.Options.Cluster,
 		},
-		Ownership:       ownership.Policy{Reference: ownership.NoReference, Marker: ownership.InSet(m.Endpoints.Manager)},
-		Prune:           true,
-		PruneNamespaces: namespaces,
-		Recreate:        m.Recreate,
-		Merge:           plan.MergeOptions{ServerVersion: m.TargetVersion},
+		Ownership:       ownership.Policy{Reference: ownership.NoReference, Marker: ownership.InSet(p.Endpoints.Manager)},
+		PruneNamespaces: p.Namespaces,
+		Recreate:        cmp.Or(p.Recreate, plan.RecreateAlways),
 	}
+}
+
+func (p *mirrorPass) pruneOptions() plan.Options {
+	opts := p.claimOptions()
+	opts.Prune = true
+	return opts
 }

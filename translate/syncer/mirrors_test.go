@@ -105,6 +105,14 @@ func (l listsSlices) ListSlices(context.Context, string, labels.Selector) ([]*di
 	return nil, l.err
 }
 
+func (l listsSlices) ListSlicesUncached(
+	context.Context,
+	string,
+	labels.Selector,
+) ([]*discoveryv1.EndpointSlice, error) {
+	return nil, l.err
+}
+
 func TestAMirrorIsLeftAlone(t *testing.T) {
 	down := errors.New("the cluster is unreachable")
 	failing := apply.Funcs{
@@ -139,7 +147,7 @@ func TestAMirrorIsLeftAlone(t *testing.T) {
 			err:    down,
 		},
 		{
-			name:    "when the cache has no slices yet",
+			name:    "when Kubernetes has made no slice yet",
 			change:  func(m *mirrored) { m.SourceSlices = listsSlices{} },
 			requeue: time.Second,
 		},
@@ -173,7 +181,7 @@ func TestOnlyItsOwnSourceDeletesAMirror(t *testing.T) {
 			m.Options.Cluster = tt.cluster
 			m.Endpoints.Manager = tt.manager
 
-			fixture.Must(m.Reconcile(t.Context(), fixture.Key(tt.source), fixture.Keys("edge/web")))
+			fixture.Must(m.Reconcile(t.Context(), fixture.Key(tt.source), nil))
 
 			assert.Equal(t, tt.deletes, len(m.west.Services()) == 0)
 		})
@@ -200,17 +208,17 @@ func TestAMirrorFollowsARecreatedSource(t *testing.T) {
 		{name: "of the same kind", action: plan.None, want: []string{"10.1.0.2"}},
 		{name: "that is an ExternalName Service", source: "type: ExternalName, externalName: a.example", action: plan.Update},
 		{
-			name:   "that is headless, in its slices at least",
-			source: "clusterIP: None",
-			action: plan.Blocked,
-			want:   []string{"10.1.0.2"},
+			name:     "that is headless, in its slices at least",
+			source:   "clusterIP: None",
+			recreate: "Never",
+			action:   plan.Blocked,
+			want:     []string{"10.1.0.2"},
 		},
 		{
-			name:     "that is headless, if it may",
-			source:   "clusterIP: None",
-			recreate: plan.RecreateAlways,
-			action:   plan.Recreate,
-			want:     []string{"10.1.0.2"},
+			name:   "that is headless",
+			source: "clusterIP: None",
+			action: plan.Recreate,
+			want:   []string{"10.1.0.2"},
 		},
 	}
 	for _, tt := range tests {

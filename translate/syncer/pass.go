@@ -5,13 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/shape"
+	"github.com/svckit/svckit/internal/sourcemark"
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/plan"
 	"github.com/svckit/svckit/translate"
@@ -34,7 +37,8 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	if plans, err := translate.Sync(pair, p.Options); err == nil && p.isQuiet(plans) {
-		return p.apply(ctx, plans)
+		_, err := p.apply(ctx, plans)
+		return err
 	}
 
 	// 2. Ask the servers.
@@ -44,6 +48,11 @@ func (p *pass) run(ctx context.Context) error {
 	}
 	if pair.Source == nil && pair.Target == nil {
 		return p.keep(ctx, translate.State{})
+	}
+
+	if isTarget, err := p.isTargetHere(ctx, pair.Source); isTarget || err != nil {
+		p.result = Result{}
+		return err
 	}
 
 	// 3 and 4. Spec, then status.
@@ -61,98 +70,89 @@ func (p *pass) isQuiet(plans []translate.SidePlan) bool {
 	return !reliesOnState || plans[0].State.String() == p.state.String()
 }
 
+// isTargetHere reports whether a source is some tenant's target in the very cluster that we write to.
+// Two syncers there would copy each other's targets without end. One in another cluster is a nested tenant's.
+func (p *pass) isTargetHere(ctx context.Context, source *corev1.Service) (bool, error) {
+	if source == nil {
+		return false, nil
+	}
+	_, err := p.Options.Scheme.Source(source)
+	// A mark of ours that is not the Service's own was copied along with a manifest.
+	hasOtherMark := !errors.Is(err, translate.ErrUnmarked) &&
+		!metav1.HasAnnotation(source.ObjectMeta, sourcemark.Annotation)
+	if !sourcemark.IsOn(source) && !hasOtherMark {
+		return false, nil
+	}
+	same, err := getOrNil(ctx, p.Target.Uncached(), p.source)
+	if apierrors.IsForbidden(err) {
+		return false, nil // We could read the source, so this is another cluster.
+	}
+	return same != nil && same.UID == source.UID && same.ResourceVersion == source.ResourceVersion, err
+}
+
+// mostRounds is enough for a write, the State with its answer, and that write's own answer, on each side.
+const mostRounds = 5
+
+// syncSpec plans and applies, and does so again at once for as long as there is an answer to store.
+// Until then it is only in memory, and a restart would take it for an edit.
 func (p *pass) syncSpec(ctx context.Context, pair translate.Pair) error {
-	err := p.planAndApply(ctx, pair, p.Options)
-	yielding, canYield := p.yieldAllocation(pair, err)
-	if !canYield {
-		return err
+	opts := p.Options
+	var errs []error
+	for round := 1; ; round++ {
+		plans, err := translate.Sync(pair, opts)
+		if err != nil {
+			return errors.Join(append(errs, err)...)
+		}
+		again, err := p.apply(ctx, plans)
+		errs = append(errs, err)
+		if yielding, canYield := yieldAllocation(opts, pair, err); canYield {
+			opts, again = yielding, true
+		}
+		// Other controllers are quick to write to a Service that we have just created.
+		again = again || round > 1 && apierrors.IsConflict(err)
+		if !again {
+			return errors.Join(errs...)
+		}
+		if round == mostRounds {
+			p.result.requeue(policy.NextPass)
+			return errors.Join(errs...)
+		}
+		pair, err = p.readUncached(ctx)
+		if err != nil {
+			return errors.Join(append(errs, err)...)
+		}
 	}
-	pair, againErr := p.readUncached(ctx)
-	if againErr == nil {
-		againErr = p.planAndApply(ctx, pair, yielding)
-	}
-	return errors.Join(err, againErr)
 }
 
 // yieldAllocation returns the options that give up an allocation which a server has
 // refused with err, where to insist would cost more than the allocation is worth.
-func (p *pass) yieldAllocation(pair translate.Pair, err error) (opts translate.Options, canYield bool) {
+func yieldAllocation(
+	opts translate.Options,
+	pair translate.Pair,
+	err error,
+) (yielding translate.Options, canYield bool) {
 	if !apierrors.IsInvalid(err) && !apierrors.IsInternalError(err) {
 		return opts, false
 	}
-	opts = p.Options
-	opts.Directions = maps.Clone(opts.Directions)
-	if _, borrowsAddress := opts.Directions[plan.FieldClusterIP]; borrowsAddress && pair.Source == nil {
+	directions := map[plan.Field]translate.Direction{}
+	maps.Copy(directions, opts.Directions)
+	opts.Directions = directions
+	_, borrowsAddress := directions[plan.FieldClusterIP]
+	_, choseFamilies := directions[plan.FieldIPFamilyPolicy]
+	switch {
+	case borrowsAddress && pair.Source == nil:
 		// The source was deleted to take its target's address. It is better back with any other.
-		delete(opts.Directions, plan.FieldClusterIP)
-		return opts, true
-	}
-	refusesPort := slices.ContainsFunc(p.result.Target, func(outcome apply.Outcome) bool {
-		return outcome.Err != nil && strings.Contains(outcome.Err.Error(), "nodePort")
-	})
-	if refusesPort && opts.Directions[translate.FieldNodePorts] == translate.BothWays {
+		delete(directions, plan.FieldClusterIP)
+	case directions[translate.FieldNodePorts] == translate.BothWays && strings.Contains(err.Error(), "nodePort"):
 		// The source's node port would hold back all its other edits. The target's stands.
-		opts.Directions[translate.FieldNodePorts] = translate.ToSource
-		return opts, true
+		directions[translate.FieldNodePorts] = translate.ToSource
+	case !choseFamilies && pair.Target != nil && strings.Contains(err.Error(), "ipFamilyPolicy"):
+		// So would a second family that the target's cluster lacks. The target goes on with the one.
+		directions[plan.FieldIPFamilyPolicy] = translate.NeitherWay
+	default:
+		return opts, false
 	}
-	return opts, false
-}
-
-func (p *pass) planAndApply(ctx context.Context, pair translate.Pair, opts translate.Options) error {
-	plans, err := translate.Sync(pair, opts)
-	if err != nil {
-		return err
-	}
-	return p.apply(ctx, plans)
-}
-
-// apply runs all but the status steps, in order, until one does not go through.
-func (p *pass) apply(ctx context.Context, plans []translate.SidePlan) error {
-	// A source is saved on its target before its recreate. If a dry run shows that the
-	// recreate would be refused, the saved one would only bring back what its user deletes.
-	if i := slices.IndexFunc(plans, deletesSource); i > 0 {
-		if err := apply.CheckRecreates(ctx, p.Source, plans[i].Plan); err != nil {
-			p.result.add(translate.Source, apply.Result{Outcomes: []apply.Outcome{
-				{Step: plans[i].Plan.Steps[0], State: apply.Failed, Err: err},
-			}})
-			return err
-		}
-	}
-	for _, sidePlan := range plans {
-		if action(sidePlan) == plan.Status {
-			continue
-		}
-		result, err := apply.Run(ctx, p.client(sidePlan.Side), sidePlan.Plan)
-		p.result.add(sidePlan.Side, result)
-		switch outcome := result.Outcomes[0]; outcome.State {
-		case apply.Unchanged, apply.Applied, apply.NotKept, apply.Waiting:
-			if err := p.keep(ctx, sidePlan.State); err != nil {
-				return err
-			}
-		case apply.Failed:
-			if p.Options.CallerKeepsState && p.hasLanded(ctx, sidePlan.Side, outcome) {
-				return errors.Join(err, p.keep(ctx, sidePlan.State))
-			}
-			return err
-		default:
-			return err
-		}
-	}
-	return nil
-}
-
-// hasLanded reports whether a write took effect in spite of its error, as one does whose
-// answer is lost. Without the State that goes with it, it would pass for a user's edit.
-func (p *pass) hasLanded(ctx context.Context, side translate.Side, failed apply.Outcome) bool {
-	step := failed.Step
-	if step.Action != plan.Create && step.Action != plan.Update || apierrors.IsConflict(failed.Err) {
-		return false
-	}
-	stored, err := getOrNil(ctx, p.client(side).Uncached(), step.Key)
-	if err != nil || stored == nil || step.Live != nil && stored.ResourceVersion == step.Live.ResourceVersion {
-		return false
-	}
-	return len(step.NotKept(stored)) == 0
+	return opts, true
 }
 
 func (p *pass) syncStatus(ctx context.Context, pair translate.Pair) error {
@@ -202,11 +202,4 @@ func (p *pass) read(ctx context.Context, sources, targets apply.Reader) (transla
 	p.result.SourceService = source.DeepCopy()
 	p.result.Withheld = translate.Withheld(source, p.Options)
 	return translate.Pair{Key: p.source, Source: source, Target: target, State: p.state, Now: p.now()}, nil
-}
-
-// action returns that of the one step which each plan of translate.Sync has.
-func action(p translate.SidePlan) plan.Action { return p.Plan.Steps[0].Action }
-
-func deletesSource(p translate.SidePlan) bool {
-	return p.Side == translate.Source && (action(p) == plan.Recreate || action(p) == plan.Delete)
 }

@@ -49,12 +49,13 @@ type Syncer struct {
 //  2. Otherwise it reads both from the servers and plans again. So no stale or missing
 //     entry of a cache leads to a write, a delete, or a wait that would not end.
 //  3. It applies the plans up to the first that fails, and keeps the State of the last
-//     that was applied. If a cluster refuses a borrowed address or node port that would
-//     hold back all else, it plans once more without that.
+//     that was applied. Each write of the target is tried as a dry run, and not sent if the
+//     server would drop a restriction. It plans again if a server stores something else than
+//     was sent, or refuses an address or node port that would hold back all else.
 //  4. It sends the source's status, whatever became of the rest.
 //
-// A source in a namespace that has no targets is left alone. The Result is complete
-// even with an error, which joins the refusals and the failures.
+// A source in a namespace that has no targets is left alone, and so is any tenant's target
+// in the target's cluster. The Result is complete even with an error, which joins the refusals and the failures.
 func (s *Syncer) Sync(ctx context.Context, source types.NamespacedName) (Result, error) {
 	if err := s.validate(); err != nil {
 		return Result{}, err
@@ -73,7 +74,7 @@ func (s *Syncer) Sync(ctx context.Context, source types.NamespacedName) (Result,
 	if err != nil {
 		return Result{}, fmt.Errorf("load the sync state of %s: %w", source, err)
 	}
-	p := &pass{Syncer: s, source: source, target: target, state: state}
+	p := &pass{Syncer: s, source: source, target: target, state: state, result: s.newResult()}
 	err = p.run(ctx)
 	return p.result, err
 }
@@ -90,6 +91,8 @@ func (s *Syncer) validate() error {
 	}
 	return rules.AsError(rules.InOrder(errs))
 }
+
+func (s *Syncer) newResult() Result { return Result{isUntrusted: s.Options.Untrusted != nil} }
 
 func (s *Syncer) client(side translate.Side) apply.Client {
 	if side == translate.Source {

@@ -97,7 +97,7 @@ func (r *rig) publish() {
 }
 
 func TestAQuietPassSendsNoRequest(t *testing.T) {
-	for _, opts := range []translate.Options{{}, {CallerKeepsState: true}, {Untrusted: &translate.Untrusted{}}} {
+	for _, opts := range []translate.Options{{}, {CallerKeepsState: true}, {Untrusted: &translate.Untrusted{Types: synctest.AllTypes()}}} {
 		r := newRig(t, opts)
 		r.synced(fixture.Web("type: LoadBalancer"))
 		result := fixture.Must(r.Sync(t.Context(), web))
@@ -272,7 +272,10 @@ func TestATenantIsToldWhy(t *testing.T) {
 }
 
 func TestANamespaceWithoutTargetsIsLeftAlone(t *testing.T) {
-	r := newRig(t, translate.Options{Trusted: true, Scheme: fixture.Must(translate.TableScheme("red", nil))})
+	r := newRig(
+		t,
+		translate.Options{Trusted: true, Scheme: fixture.Must(translate.TableScheme("red", map[string]string{"blog": "a"}))},
+	)
 	assert.Zero(t, fixture.Must(r.sync(web)))
 	assert.Empty(t, r.source.Requests())
 }

@@ -49,7 +49,7 @@ func newFormat(config Config, table namespaceTable) *format {
 	config.Names = maps.Clone(config.Names)
 	s := &format{config: config, table: table, rewritten: map[string]string{}, original: map[string]string{}}
 	reserved := []string{managedBy, namespaceLabel, controlledBy}
-	if config.Mode == SingleNamespace {
+	if config.Mode == singleNamespace {
 		reserved = append(reserved, release)
 	}
 	for _, key := range reserved {

@@ -19,17 +19,17 @@ import (
 	"github.com/svckit/svckit/translate"
 )
 
-// Mode is how virtual namespaces map to the host's.
+// Mode is how virtual namespaces map to the host's. The zero value puts everything in the host namespace.
 type Mode string
 
 // The modes.
 const (
-	// SingleNamespace puts everything in the host namespace.
-	SingleNamespace Mode = ""
+	// singleNamespace is the zero Mode.
+	singleNamespace Mode = ""
 	// MultiNamespace gives each virtual namespace a hashed one, as releases did in early 2025.
 	MultiNamespace Mode = "MultiNamespace"
 	// MappedNamespaces uses [Config.Namespaces], as later releases do. A namespace
-	// without a rule is treated as in SingleNamespace.
+	// without a rule is treated as under the zero Mode.
 	MappedNamespaces Mode = "MappedNamespaces"
 )
 
@@ -57,12 +57,12 @@ type Scheme struct {
 // New checks the configuration and returns its Scheme.
 func New(config Config) (*Scheme, error) {
 	if config.Mode == "SingleNamespace" { // A flag may spell out the default.
-		config.Mode = SingleNamespace
+		config.Mode = singleNamespace
 	}
 	errs := rules.ChildInvalid(nil, "Name", config.Name, apiserver.DNSLabelProblems(config.Name))
 	problems := apiserver.DNSLabelProblems(config.HostNamespace)
 	errs = append(errs, rules.ChildInvalid(nil, "HostNamespace", config.HostNamespace, problems)...)
-	errs = append(errs, rules.ChildOneOf(nil, "Mode", config.Mode, SingleNamespace, MultiNamespace, MappedNamespaces)...)
+	errs = append(errs, rules.ChildOneOf(nil, "Mode", config.Mode, singleNamespace, MultiNamespace, MappedNamespaces)...)
 	table, tableErrs := newNamespaceTable(config)
 	errs = append(errs, tableErrs...)
 	if len(errs) > 0 {

@@ -95,10 +95,15 @@ func TestFirstPassOverARunningInstallation(t *testing.T) {
 		{name: "a plugin's pair is left alone", edit: annotate("controlled-by", "plugin"), want: plan.None},
 		{name: "a copy of a host Service is not the original", edit: annotate("object-host-name", "other"), want: plan.Conflict},
 		{
-			name:      "another virtual cluster's Service is a conflict",
+			name: "another virtual cluster's Service is a conflict",
+			edit: func(_, host *corev1.Service) { host.Labels[managedBy] = "other" },
+			want: plan.Conflict,
+		},
+		{
+			name:      "another virtual cluster's Service is no orphan",
 			noVirtual: true,
 			edit:      func(_, host *corev1.Service) { host.Labels[managedBy] = "other" },
-			want:      plan.Conflict,
+			want:      plan.None,
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -345,5 +350,5 @@ func TestTheDefaultModeMayBeSpeltOut(t *testing.T) {
 		scheme := fixture.Must(vcluster.New(vcluster.Config{Name: "vc", HostNamespace: "host", Mode: mode}))
 		return fixture.Must(scheme.Target(fixture.Key("web")))
 	}
-	assert.Equal(t, targetIn(vcluster.SingleNamespace), targetIn("SingleNamespace"))
+	assert.Equal(t, targetIn(""), targetIn("SingleNamespace"))
 }

@@ -95,10 +95,8 @@ func TestEachNewFieldIsSynced(t *testing.T) {
 	source, target := newServer(), newServer()
 	servers := map[translate.Side]*servicetest.Server{translate.Source: source, translate.Target: target}
 	opts := translate.Options{
-		Scheme:        fixture.Must(translate.OneToOneScheme("red", "red-")),
-		Trusted:       true,
-		SourceVersion: hasMode,
-		TargetVersion: hasMode,
+		Scheme:  fixture.Must(translate.OneToOneScheme("red", "red-")),
+		Trusted: true,
 	}
 	key := fixture.Key("web")
 	targetKey := fixture.Must(opts.Scheme.Target(key))

@@ -1,0 +1,138 @@
+package translate
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/svckit/svckit/internal/cloud"
+	"github.com/svckit/svckit/internal/shape"
+	"github.com/svckit/svckit/servicegen/plan"
+)
+
+// takeOffForbidden edits a target to lose what it has from its source and the preset does not
+// allow, unless that could open it. wanted is the source's copy, so what a hook sets stays.
+func (p *pass) takeOffForbidden(target, wanted *corev1.Service) {
+	if p.Untrusted == nil {
+		return
+	}
+	maps.DeleteFunc(target.Labels, func(targetKey, value string) bool {
+		key, crosses := p.Scheme.SourceKey(targetKey)
+		_, isWanted := wanted.Labels[targetKey]
+		if !crosses || isWanted || p.Untrusted.allowsLabel(key, value) || p.isFrozenLabel(key) {
+			return false
+		}
+		return p.cameFromSource(plan.FieldKey(plan.FieldLabels, key), hasEntry(p.Source.Labels, key, value))
+	})
+	maps.DeleteFunc(target.Annotations, func(key, value string) bool {
+		_, isWanted := wanted.Annotations[key]
+		wouldOpen := shape.IsLoadBalancer(&target.Spec) && mayRestrict(key)
+		if isWanted || wouldOpen || p.reserves(key) || p.Untrusted.allowsAnnotation(key) {
+			return false
+		}
+		return p.cameFromSource(plan.FieldKey(plan.FieldAnnotations, key), hasEntry(p.Source.Annotations, key, value))
+	})
+
+	spec := &target.Spec
+	spec.ExternalIPs = slices.DeleteFunc(spec.ExternalIPs, func(ip string) bool {
+		isOnSource := slices.Contains(p.Source.Spec.ExternalIPs, ip)
+		return !slices.Contains(wanted.Spec.ExternalIPs, ip) && p.cameFromSource(plan.FieldExternalIPs, isOnSource)
+	})
+	ip := spec.LoadBalancerIP
+	isForbidden := ip != wanted.Spec.LoadBalancerIP && !p.Untrusted.allowsAddress(ip)
+	if isForbidden && p.cameFromSource(plan.FieldLoadBalancerIP, ip == p.Source.Spec.LoadBalancerIP) {
+		spec.LoadBalancerIP = ""
+	}
+}
+
+func hasEntry(entries map[string]string, key, value string) bool {
+	found, ok := entries[key]
+	return ok && found == value
+}
+
+// cameFromSource reports whether the target's value of a field is the source's doing. That the source
+// has the same counts only while there is no State, or a tenant could remove a value by guessing it.
+func (p *pass) cameFromSource(f plan.Field, isOnSource bool) bool {
+	if p.State.isZero() {
+		return isOnSource
+	}
+	return p.State.entries[f].source != 0 && !p.State.fromTarget.Has(f)
+}
+
+// isFrozenLabel reports whether a label that is not allowed stays all the same. It crossed under a
+// release whose preset had no say on labels, so monitors and policies may rely on it.
+func (p *pass) isFrozenLabel(key string) bool {
+	value, isOnSource := p.Source.Labels[key]
+	isFromEarlierRelease := !p.State.isZero() && !p.State.checksLabels
+	return isFromEarlierRelease && isOnSource && !p.Untrusted.allowsLabel(key, value) && !cloud.ReachesOtherTenants(key)
+}
+
+// restrict plans the one update that the target of a refused pair still gets, if it needs any: its
+// selector keeps the tenant labels, and under the preset it has nothing forbidden and is no more open
+// than its source.
+func (p *pass) restrict() ([]SidePlan, error) {
+	desired := p.Target.DeepCopy()
+	p.tieSelector(&desired.Spec, false)
+	if p.Untrusted != nil {
+		wanted, err := p.copyForTarget(p.Source, p.targetKey, p.Target)
+		if err != nil {
+			return nil, err
+		}
+		p.takeOffForbidden(desired, wanted.service)
+		// An upgrade alone must close nothing that an earlier release has opened.
+		if p.State.checksLabels {
+			closeAsAsked(desired, withRestrictionsOf(p.Source, wanted.service))
+		}
+	}
+	if equality.Semantic.DeepEqual(desired, p.Target) {
+		return nil, nil
+	}
+
+	desired.Finalizers = nil
+	shape.ClearAllocations(&desired.Spec)
+	merged, err := mergeWhole(desired, p.Target)
+	if err != nil || merged.Service == nil {
+		return nil, refuse(Target, err)
+	}
+	state := p.State
+	if !slices.Equal(desired.Spec.LoadBalancerSourceRanges, p.Target.Spec.LoadBalancerSourceRanges) && !state.isZero() {
+		// The ranges are the source's, and so must go once it drops them.
+		const f = plan.FieldLoadBalancerSourceRanges
+		sum := p.storedSums(Target, desired)[f]
+		state = receipt{f: {source: sum, target: sum}}.amend(state)
+		p.storeState(merged.Service, state)
+	}
+	steps, err := p.steps(Target, merged.Service, merged.Loses, "gives up what its refused source may not have")
+	if err != nil || steps[0].Action != plan.Update {
+		return nil, err
+	}
+	return p.plans(Target, steps, state), nil
+}
+
+// withRestrictionsOf returns what a source asks for: its copy, with the restrictions that it lost.
+func withRestrictionsOf(source, copied *corev1.Service) *corev1.Service {
+	asked := copied.DeepCopy()
+	for _, f := range restrictionsOf(source) {
+		if !hasValue(asked, f) {
+			takeValue(asked, source, f)
+		}
+	}
+	return asked
+}
+
+// closeAsAsked edits target to let in no one whom asked keeps out: by the same source ranges
+// if those are enough, and otherwise by giving up its load balancer and node ports.
+func closeAsAsked(target, asked *corev1.Service) {
+	asked.Spec.ExternalIPs = target.Spec.ExternalIPs // Those that are left are allowed, or not the source's.
+	if !cloud.IsLessOpen(asked, target) {
+		return
+	}
+	if ranges := shape.SourceRanges(asked, corev1.AnnotationLoadBalancerSourceRangesKey); len(ranges) > 0 {
+		target.Spec.LoadBalancerSourceRanges = ranges
+	}
+	if cloud.IsLessOpen(asked, target) {
+		target.Spec.Type = corev1.ServiceTypeClusterIP
+	}
+}
