@@ -168,6 +168,7 @@ linters:
           allow:
             - $gostd
             - k8s.io/
+            - sigs.k8s.io/structured-merge-diff/
             - github.com/svckit/svckit/internal/
             - github.com/svckit/svckit/ownership$
             - github.com/svckit/svckit/portdiff$

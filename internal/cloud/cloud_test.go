@@ -72,6 +72,8 @@ func TestEdits(t *testing.T) {
 		{"a kind that the class overrules", balancer(classed), balancer(classed, with(aws+"type", "nlb")), works},
 		{"before the cloud has seen it", balancer(pending), balancer(with(aws+"type", "nlb")), works},
 		{"while the cloud is making it", balancer(pending, heldBy(cleanup)), balancer(with(aws+"type", "nlb")), warns},
+		{"while the cloud is deleting the last", balancer(pending, heldBy(cleanup), typed(corev1.ServiceTypeClusterIP)), balancer(with(aws+"type", "nlb")), warns},
+		{"the kind that its finalizer shows", balancer(heldBy(awsControllerFinalizer)), balancer(with(aws+"type", "external")), works},
 		{"with a change of type", balancer(with(aws+"type", "nlb")), balancer(typed(corev1.ServiceTypeClusterIP)), works},
 		{"another name", balancer(with(aws+"name", "a")), balancer(with(aws+"name", "b")), recreates},
 		{"a switch is written out as off", balancer(), balancer(with(aws+"disable-nlb-sg", "false")), works},

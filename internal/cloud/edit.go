@@ -13,6 +13,8 @@ type Edit struct {
 	// NeedsRecreate is set if every controller ignores or mishandles the edit. Otherwise it
 	// depends on the controller, or works and replaces the address, which calls for a warning.
 	NeedsRecreate bool
+	// IsUndone is set if the cloud takes the annotation off again, so that to write it starts a fight.
+	IsUndone bool
 	// Consequence is a clause that says what the cloud does.
 	Consequence string
 }
@@ -22,7 +24,7 @@ type Edit struct {
 // While that has no address, nothing needs a recreate: the cloud may have failed to make it
 // because of the very annotation that the edit mends.
 func Edits(live, next *corev1.Service) []Edit {
-	if !shape.IsLoadBalancer(&live.Spec) || !shape.IsLoadBalancer(&next.Spec) {
+	if !shape.IsLoadBalancer(&next.Spec) {
 		return nil
 	}
 	provisioned := IsProvisioned(live)
@@ -32,9 +34,12 @@ func Edits(live, next *corev1.Service) []Edit {
 		if r.onEdit == "" || r.on(live) == r.on(next) || r.harmless != nil && r.harmless(live, next, r.key) {
 			continue
 		}
-		// The finalizer comes first, so with it the cloud may have read the old value.
+		// The finalizer comes first and goes last, so with it there may be a load balancer of the old value.
 		if provisioned || r.readOnce && HasFinalizer(live) {
-			edits = append(edits, Edit{Key: r.key, NeedsRecreate: r.readOnce && provisioned, Consequence: r.onEdit})
+			edits = append(edits, Edit{
+				Key: r.key, NeedsRecreate: r.readOnce && provisioned, IsUndone: r.undone,
+				Consequence: r.onEdit,
+			})
 		}
 	}
 	return edits

@@ -31,6 +31,8 @@ type row struct {
 	onEdit string
 	// readOnce is set if no controller carries an edit out, so that only a recreate does.
 	readOnce bool
+	// undone is set if the cloud takes the annotation off again.
+	undone bool
 	// harmless picks the edits that onEdit does not apply to.
 	harmless func(live, next *corev1.Service, key string) bool
 

@@ -1,8 +1,6 @@
 package cloud
 
 import (
-	"slices"
-	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +9,8 @@ import (
 const (
 	aws   = "service.beta.kubernetes.io/aws-load-balancer-"
 	azure = "service.beta.kubernetes.io/azure-"
+
+	awsControllerFinalizer = "service.k8s.aws/resources"
 
 	gkeType      = "networking.gke.io/load-balancer-type"
 	gkeOlderType = "cloud.google.com/load-balancer-type"
@@ -50,7 +50,7 @@ var table = []row{
 		meaning:  awsBalancerKind,
 		readOnce: true,
 		onEdit:   "AWS cannot change the kind of a load balancer, and may leave the old one running",
-		harmless: hasClass,
+		harmless: asksForTheKindThatAWSMade,
 		// Not "external": the AWS Load Balancer Controller cleans up by its finalizer, and
 		// goes on serving a Service of any type for as long as the annotation asks it to.
 		guidesCleanup: oneOf("nlb"),
@@ -60,6 +60,7 @@ var table = []row{
 		key:      aws + "name",
 		readOnce: true,
 		onEdit:   "AWS names a load balancer only when it makes it",
+		harmless: asksForTheNameThatAWSGave,
 		source:   awsController + "docs/guide/service/annotations.md",
 	},
 	{
@@ -98,7 +99,7 @@ var table = []row{
 		access: allowsGroups,
 		source: awsController + "docs/guide/service/annotations.md",
 	},
-	{kind: finalizer, key: "service.k8s.aws/resources", source: awsController + "pkg/shared_constants"},
+	{kind: finalizer, key: awsControllerFinalizer, source: awsController + "pkg/shared_constants"},
 
 	// Azure.
 	{
@@ -150,6 +151,7 @@ var table = []row{
 		meaning:  oneOf("enabled"),
 		readOnce: true,
 		onEdit:   "GKE keeps the kind of load balancer that it made, and takes the annotation off a target pool's Service",
+		undone:   true,
 		harmless: asksForTheKindThatGKEMade,
 		source:   gke + "l4/controllers/l4netlbcontroller.go",
 	},
@@ -279,59 +281,4 @@ var table = []row{
 		key:    "service.kubernetes.io/service-proxy-name", // kube-proxy leaves the Service to another proxy.
 		source: "kubernetes/kubernetes cmd/kube-proxy/app/server.go",
 	},
-}
-
-// awsBalancerKind tells a network load balancer of cloud-provider-aws from one of the AWS Load
-// Balancer Controller. Any other value means a classic one.
-func awsBalancerKind(value string) string {
-	switch value {
-	case "nlb":
-		return "nlb"
-	case "external", "nlb-ip":
-		return "external"
-	}
-	return ""
-}
-
-func parsedBool(value string) string {
-	if on, err := strconv.ParseBool(value); err == nil && on {
-		return "true"
-	}
-	return ""
-}
-
-// hasClass holds where the class picks the controller, and the annotation no longer does.
-func hasClass(live, _ *corev1.Service, _ string) bool { return live.Spec.LoadBalancerClass != nil }
-
-func isRemoved(_, next *corev1.Service, key string) bool { return next.Annotations[key] == "" }
-
-func pinsWhatItHas(live, next *corev1.Service, key string) bool {
-	pinned := items(next.Annotations[key])
-	return len(pinned) > 0 && !slices.ContainsFunc(pinned, func(ip string) bool { return !hasAddress(live, ip) })
-}
-
-func keepsAddress(live, next *corev1.Service, key string) bool {
-	return isRemoved(live, next, key) || pinsWhatItHas(live, next, key)
-}
-
-func namesItsPool(live, next *corev1.Service, key string) bool {
-	pool := next.Annotations[key]
-	return pool == "" || pool == live.Annotations["metallb.io/ip-allocated-from-pool"] ||
-		pool == live.Annotations["metallb.universe.tf/ip-allocated-from-pool"]
-}
-
-// asksForTheKindThatGKEMade goes by the finalizers, which show a load balancer with a backend service.
-func asksForTheKindThatGKEMade(live, next *corev1.Service, key string) bool {
-	made := slices.Contains(live.Finalizers, gkeNetLBv2) || slices.Contains(live.Finalizers, gkeNetLBv3)
-	return made == (next.Annotations[key] == "enabled")
-}
-
-var gkeInternal = oneOf("Internal", "internal")
-
-// staysInternal holds where the other of Google's two keys still says the same.
-func staysInternal(live, next *corev1.Service, _ string) bool {
-	isInternal := func(svc *corev1.Service) bool {
-		return gkeInternal(svc.Annotations[gkeType]) != "" || gkeInternal(svc.Annotations[gkeOlderType]) != ""
-	}
-	return isInternal(live) && isInternal(next)
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -45,6 +46,9 @@ func ClientGo[C TypedClient](services func(namespace string) C) Funcs {
 			return services(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
 		},
 		ListFunc: func(ctx context.Context, namespace string, selector labels.Selector) ([]*corev1.Service, error) {
+			if selectsNothing(selector) {
+				return nil, nil
+			}
 			list, err := services(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
 			if err != nil {
 				return nil, err
@@ -68,17 +72,49 @@ func ClientGo[C TypedClient](services func(namespace string) C) Funcs {
 			return services(key.Namespace).Delete(ctx, key.Name, metav1.DeleteOptions{Preconditions: &preconditions})
 		},
 		DryRunCreateFunc: func(ctx context.Context, svc *corev1.Service) error {
-			answer, err := services(svc.Namespace).Create(ctx, svc, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-			return leaveAnswer(svc, answer, err)
+			typed := services(svc.Namespace)
+			answer, err := typed.Create(ctx, svc, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			if err != nil {
+				return err
+			}
+			return leaveAnswer(svc, answer, undoStoredDryRun(ctx, typed, nil, answer))
 		},
-		DryRunUpdateFunc: func(ctx context.Context, _, merged *corev1.Service) error {
-			opts := metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}}
-			answer, err := services(merged.Namespace).Update(ctx, merged, opts)
-			return leaveAnswer(merged, answer, err)
+		DryRunUpdateFunc: func(ctx context.Context, live, merged *corev1.Service) error {
+			typed := services(merged.Namespace)
+			answer, err := typed.Update(ctx, merged, metav1.UpdateOptions{DryRun: []string{metav1.DryRunAll}})
+			if err != nil {
+				return err
+			}
+			return leaveAnswer(merged, answer, undoStoredDryRun(ctx, typed, live, answer))
 		},
 	}
 	client.UncachedReader = Funcs{GetFunc: client.GetFunc, ListFunc: client.ListFunc}
 	return client
+}
+
+// selectsNothing reports a selector such as labels.Nothing. It prints as the empty string, which
+// a server takes for everything.
+func selectsNothing(selector labels.Selector) bool {
+	_, canMatch := selector.Requirements()
+	return !canMatch
+}
+
+// undoStoredDryRun takes back a dry run that client-go's plain fake has stored. live is nil for a
+// create. Every server's answer has a creation time, so a server gets no request from this.
+func undoStoredDryRun(ctx context.Context, typed TypedClient, live, answer *corev1.Service) error {
+	switch {
+	case answer == nil || !answer.CreationTimestamp.IsZero():
+		return nil
+	case live != nil:
+		_, err := typed.Update(ctx, live, metav1.UpdateOptions{})
+		return err
+	case answer.UID != "":
+		return nil
+	}
+	if err := typed.Delete(ctx, answer.Name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
 }
 
 // ClientGoPatch is [ClientGo] for a controller that may patch but not update. A
@@ -106,7 +142,10 @@ func ClientGoPatch[C TypedClient](services func(namespace string) C) Funcs {
 	}
 	client.DryRunUpdateFunc = func(ctx context.Context, live, merged *corev1.Service) error {
 		answer, err := send(ctx, live, merged, []string{metav1.DryRunAll})
-		return leaveAnswer(merged, answer, err)
+		if err != nil {
+			return err
+		}
+		return leaveAnswer(merged, answer, undoStoredDryRun(ctx, services(live.Namespace), live, answer))
 	}
 	return client
 }

@@ -10,7 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
+	"github.com/svckit/svckit/internal/fieldset"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/servicegen/plan"
 )
@@ -92,29 +94,42 @@ func (r *runner) amend(ctx context.Context, live *corev1.Service, edit func(*cor
 	}
 }
 
-// restoreManagers edits svc, which began as created, to have the managedFields of old, if
-// someone manages fields of old by server-side apply. A create makes every field ours,
-// whatever managedFields it is sent. That manager's next change would then conflict, and
-// its removals would do nothing.
+// restoreManagers edits svc, which began as created, to give others the fields that they managed
+// in old. A create makes every field ours, whatever managedFields it is sent. Another manager's next
+// apply would then conflict, or remove nothing, and an apply under our name would remove their keys.
 func restoreManagers(svc, created, old *corev1.Service) {
-	// The status did not survive, so neither do its managers.
-	isOfStatus := func(entry metav1.ManagedFieldsEntry) bool { return entry.Subresource != "" }
-	applies := func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Operation == metav1.ManagedFieldsOperationApply && !isOfStatus(entry)
-	}
-	if old == nil || !slices.ContainsFunc(old.ManagedFields, applies) {
+	if old == nil {
 		return
 	}
-	// Keep the entries of those who have written since the create.
-	entries := slices.DeleteFunc(svc.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		return hasManager(created.ManagedFields, entry)
+	// The status did not survive, so neither do its managers.
+	isOfStatus := func(entry metav1.ManagedFieldsEntry) bool { return entry.Subresource != "" }
+	isOurs := func(entry metav1.ManagedFieldsEntry) bool { return hasManager(created.ManagedFields, entry) }
+	theirs := slices.DeleteFunc(old.DeepCopy().ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return isOfStatus(entry) || isOurs(entry)
 	})
+	if len(theirs) == 0 {
+		return
+	}
+	theirFields := &fieldpath.Set{}
+	for _, entry := range theirs {
+		theirFields = theirFields.Union(fieldset.Of(entry))
+	}
 	for _, entry := range old.ManagedFields {
-		if !isOfStatus(entry) && !hasManager(entries, entry) {
-			entries = append(entries, *entry.DeepCopy())
+		if isOurs(entry) { // What we shared with them stays shared.
+			theirFields = theirFields.Difference(fieldset.Of(entry))
 		}
 	}
-	svc.ManagedFields = entries
+	for i, entry := range svc.ManagedFields {
+		if isOurs(entry) {
+			svc.ManagedFields[i].FieldsV1 = fieldset.Encode(fieldset.Of(entry).Difference(theirFields))
+		}
+	}
+	// Those who have written since the create keep the entries that they have now.
+	for _, entry := range theirs {
+		if !hasManager(svc.ManagedFields, entry) {
+			svc.ManagedFields = append(svc.ManagedFields, entry)
+		}
+	}
 }
 
 func hasManager(entries []metav1.ManagedFieldsEntry, of metav1.ManagedFieldsEntry) bool {

@@ -94,6 +94,9 @@ func (c clientGoSlices[C]) ListSlicesUncached(
 	namespace string,
 	selector labels.Selector,
 ) ([]*discoveryv1.EndpointSlice, error) {
+	if selectsNothing(selector) {
+		return nil, nil
+	}
 	list, err := c(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector.String()})
 	if err != nil {
 		return nil, err

@@ -16,7 +16,7 @@ import (
 // Client returns the client that the other methods use, for calls of package
 // [apply] that you make yourself.
 func (s *Services) Client() apply.Funcs {
-	cache := reader{from: s.client, index: s.index}
+	cache := reader{from: s.cache(), index: s.index}
 	funcs := apply.Funcs{
 		GetFunc:          cache.Get,
 		ListFunc:         cache.List,
@@ -56,6 +56,9 @@ func (r reader) Get(ctx context.Context, key types.NamespacedName) (*corev1.Serv
 }
 
 func (r reader) List(ctx context.Context, namespace string, selector labels.Selector) ([]*corev1.Service, error) {
+	if selectsNothing(selector) {
+		return nil, nil
+	}
 	var list corev1.ServiceList
 	err := r.from.List(ctx, &list, &client.ListOptions{
 		Namespace: namespace, LabelSelector: selector, FieldSelector: r.index.candidatesFor(selector),
@@ -73,7 +76,7 @@ func (r reader) List(ctx context.Context, namespace string, selector labels.Sele
 // getEvenIfHidden costs one request for each Service that is about to be created.
 // Without it, one that the cache filters out would meet a failing create on every pass.
 func (s *Services) getEvenIfHidden(ctx context.Context, key types.NamespacedName) (*corev1.Service, error) {
-	svc, err := reader{from: s.client}.Get(ctx, key)
+	svc, err := reader{from: s.cache()}.Get(ctx, key)
 	if apierrors.IsNotFound(err) {
 		return reader{from: s.opts.APIReader}.Get(ctx, key)
 	}
@@ -85,7 +88,7 @@ func (s *Services) create(ctx context.Context, svc *corev1.Service) (*corev1.Ser
 }
 
 func (s *Services) dryRunCreate(ctx context.Context, svc *corev1.Service) error {
-	return s.client.Create(ctx, svc, client.DryRunAll)
+	return s.client.Create(ctx, svc, client.DryRunAll, untracked{})
 }
 
 func (s *Services) update(ctx context.Context, live, merged *corev1.Service) (*corev1.Service, error) {
@@ -97,9 +100,9 @@ func (s *Services) update(ctx context.Context, live, merged *corev1.Service) (*c
 
 func (s *Services) dryRunUpdate(ctx context.Context, live, merged *corev1.Service) error {
 	if s.opts.Patch {
-		return s.client.Patch(ctx, merged, lockedPatchFrom(live), client.DryRunAll)
+		return s.client.Patch(ctx, merged, lockedPatchFrom(live), client.DryRunAll, untracked{})
 	}
-	return s.client.Update(ctx, merged, client.DryRunAll)
+	return s.client.Update(ctx, merged, client.DryRunAll, untracked{})
 }
 
 func (s *Services) updateStatus(ctx context.Context, live, merged *corev1.Service) (*corev1.Service, error) {

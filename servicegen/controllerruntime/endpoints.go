@@ -41,7 +41,7 @@ func (s *Services) EnqueueSliceOwners(ownerType client.Object) (handler.EventHan
 		if key.Name == "" {
 			return nil
 		}
-		svc, err := reader{from: s.client}.Get(ctx, key)
+		svc, err := reader{from: s.cache()}.Get(ctx, key)
 		if err == nil {
 			return ownersOf(ctx, svc)
 		}
@@ -55,11 +55,12 @@ func (s *Services) EnqueueSliceOwners(ownerType client.Object) (handler.EventHan
 // EndpointsClient returns the client that [Services.ReconcileEndpoints] uses. It lists
 // slices from the cache, and always updates them, whatever [Options].Patch says.
 func (s *Services) EndpointsClient() apply.EndpointsClient {
-	return sliceClient{client: s.client, server: s.server()}
+	return sliceClient{client: s.client, cache: s.cache(), server: s.server()}
 }
 
 type sliceClient struct {
 	client client.Client
+	cache  client.Reader
 	// server also answers the get of an Endpoints object, which would otherwise start a watch of them all.
 	server client.Reader
 }
@@ -74,7 +75,7 @@ func (c sliceClient) ListSlices(
 	namespace string,
 	selector labels.Selector,
 ) ([]*discoveryv1.EndpointSlice, error) {
-	return listSlices(ctx, c.client, namespace, selector)
+	return listSlices(ctx, c.cache, namespace, selector)
 }
 
 func (c sliceClient) ListSlicesUncached(
@@ -93,6 +94,9 @@ func listSlices(
 	namespace string,
 	selector labels.Selector,
 ) ([]*discoveryv1.EndpointSlice, error) {
+	if selectsNothing(selector) {
+		return nil, nil
+	}
 	var list discoveryv1.EndpointSliceList
 	if err := from.List(ctx, &list, &client.ListOptions{Namespace: namespace, LabelSelector: selector}); err != nil {
 		return nil, err
@@ -140,7 +144,7 @@ func (c sliceClient) DeleteEndpoints(
 	key types.NamespacedName,
 	preconditions metav1.Preconditions,
 ) error {
-	return c.client.Delete(ctx, legacyEndpoints(key), client.Preconditions(preconditions))
+	return c.client.Delete(ctx, legacyEndpoints(key), client.Preconditions(preconditions), untracked{})
 }
 
 func legacyEndpoints(key types.NamespacedName) *metav1.PartialObjectMetadata {

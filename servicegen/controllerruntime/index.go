@@ -51,6 +51,6 @@ func (index labelIndex) candidatesFor(selector labels.Selector) fields.Selector 
 // readsServicesFromCache reports false if the client is set to ask the server, which has no
 // indexes. It lists by one that does not exist, to see which of the two refuses.
 func readsServicesFromCache(c client.Reader) bool {
-	err := c.List(context.Background(), &corev1.ServiceList{}, client.MatchingFields{"svckit-probe": "none"})
+	err := c.List(context.Background(), &corev1.ServiceList{}, client.MatchingFields{"svckit-probe": "none"}, untracked{})
 	return !errors.As(err, new(apierrors.APIStatus))
 }

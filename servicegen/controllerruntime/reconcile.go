@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,9 +18,6 @@ import (
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/plan"
 )
-
-// maxEventNote is the most bytes that the server accepts in an Event's note.
-const maxEventNote = 1024
 
 // Reconcile makes the owner's Services what desired says, records an Event on the
 // owner for each change or refusal, and returns what your own Reconcile should.
@@ -141,23 +136,6 @@ func (s *Services) kindOf(owner client.Object) (schema.GroupVersionKind, error) 
 		return schema.GroupVersionKind{}, fmt.Errorf("find the owner's kind: %w", err)
 	}
 	return kind, nil
-}
-
-// record raises an Event on the owner.
-func (s *Services) record(owner client.Object, event plan.Event) {
-	if s.opts.Recorder == nil || isNil(owner) {
-		return
-	}
-	note := event.Message
-	if len(note) > maxEventNote {
-		note = strings.ToValidUTF8(note[:maxEventNote], "")
-	}
-	// Naming the object keeps the recorder from folding two Services' Events into one.
-	var related runtime.Object
-	if event.Related.Name != "" {
-		related = &event.Related
-	}
-	s.opts.Recorder.Eventf(owner, related, event.Type, event.Reason, string(event.Action), "%s", note)
 }
 
 func isNil(obj client.Object) bool {

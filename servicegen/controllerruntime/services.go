@@ -1,7 +1,6 @@
 package controllerruntime
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -9,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
-	eventsclient "k8s.io/client-go/kubernetes/typed/events/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -23,6 +21,7 @@ type Options struct {
 	// Name is your controller's, such as "cache-operator". It is in the claim on each Service,
 	// and is the field manager of each write, the reporter of each Event and the default manager
 	// of slices. To change it, list the old one in Plan.Ownership.FormerNames. [New] requires it.
+	// With a dash and the host name, it may have at most 128 bytes.
 	Name string
 	// Patch sends JSON merge patches in place of updates, for a controller whose
 	// RBAC has no update.
@@ -56,6 +55,9 @@ func New(mgr manager.Manager, opts Options) (*Services, error) {
 	}
 	if problems := validation.IsQualifiedName(opts.Name); len(problems) > 0 {
 		return nil, fmt.Errorf("invalid Options.Name %q: %s", opts.Name, strings.Join(problems, "; "))
+	}
+	if len(opts.Name) > maxName {
+		return nil, fmt.Errorf("invalid Options.Name %q: a field manager may have at most %d bytes", opts.Name, maxName)
 	}
 	if opts.APIReader == nil {
 		opts.APIReader = mgr.GetAPIReader()
@@ -95,10 +97,11 @@ func NewForClient(c client.Client, opts Options) *Services {
 	return &Services{client: c, opts: opts}
 }
 
-// ServerVersion returns the version that plans are made for. Pass it to the
+// ServerVersion returns the version that plans are made for, or nil if it is unknown. Pass it to the
 // functions of servicegen that you call yourself, such as ApplyOverride.
 func (s *Services) ServerVersion() *version.Version { return s.opts.Plan.Merge.ServerVersion }
 
+// discoverVersion returns nil for a server that does not know its own.
 func discoverVersion(config *rest.Config) (*version.Version, error) {
 	server, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
@@ -112,46 +115,13 @@ func discoverVersion(config *rest.Config) (*version.Version, error) {
 	if err != nil {
 		return nil, err
 	}
+	if binary.Major() == 0 {
+		binary = nil // One that was built without a version calls itself v0.0.0-master.
+	}
 	// A server that emulates an older version follows that version's rules.
 	emulated, err := version.ParseGeneric(info.EmulationMajor + "." + info.EmulationMinor)
-	if err == nil && emulated.Minor() < binary.Minor() {
+	if err == nil && emulated.Major() > 0 && (binary == nil || emulated.Minor() < binary.Minor()) {
 		return emulated, nil
 	}
 	return binary, nil
 }
-
-// startRecorder returns a recorder that stops with the manager. The manager's own
-// will not do: v0.22 has only GetEventRecorderFor, which later versions deprecate.
-func startRecorder(mgr manager.Manager, name string) (events.EventRecorder, error) {
-	sink, err := eventsclient.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
-	if err != nil {
-		return nil, err
-	}
-	broadcaster := events.NewBroadcaster(&events.EventSinkImpl{Interface: sink})
-	recording, cancel := context.WithCancel(context.Background())
-	stop := func() {
-		cancel()
-		broadcaster.Shutdown()
-	}
-	// Recording starts now, because a controller may run before any other runnable does.
-	err = broadcaster.StartRecordingToSinkWithContext(recording)
-	if err == nil {
-		err = mgr.Add(atShutdown(stop))
-	}
-	if err != nil {
-		stop()
-		return nil, err
-	}
-	return broadcaster.NewRecorder(mgr.GetScheme(), name), nil
-}
-
-// atShutdown is a runnable that is called when the manager stops, leader or not.
-type atShutdown func()
-
-func (f atShutdown) Start(ctx context.Context) error {
-	<-ctx.Done()
-	f()
-	return nil
-}
-
-func (atShutdown) NeedLeaderElection() bool { return false }

@@ -188,6 +188,7 @@ func (s *claimedService) checkSharing(merged Merged) error {
 	if !s.judgement.Shared {
 		return nil
 	}
+	takesBack := s.merger.takesBack(s.stamped, merged.Service)
 	isAllowed := func(change Change) bool {
 		whole, key, _ := rules.SplitKey(change.Field)
 		isKey := whole == FieldLabels || whole == FieldAnnotations
@@ -197,7 +198,7 @@ func (s *claimedService) checkSharing(merged Merged) error {
 		case whole == FieldOwnerReferences, isKey && (change.From == "" || s.merger.reserves(whole, key)):
 			return true
 		}
-		return s.merger.takesBack(s.stamped, merged.Service, change)
+		return takesBack(change)
 	}
 	others := slices.DeleteFunc(slices.Clone(merged.Changes), isAllowed)
 	if len(others) == 0 {

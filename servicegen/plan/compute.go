@@ -200,6 +200,9 @@ func (p *planner) planChange(own *claimedService) ([]Step, error) {
 	}
 	steps, err := own.merger.stepsFor(own.live, own.desired, merged, p.Recreate)
 	if err != nil {
+		if update, follows := own.updateWhileBlocked(merged.Service); follows {
+			return []Step{update, refusalFor(update.Key, own.live, err)}, nil
+		}
 		return nil, err
 	}
 	if len(merged.Frozen) > 0 && own.judgement.Verdict != ownership.Ours {

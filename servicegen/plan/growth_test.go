@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/svckit/svckit/internal/fixture"
+	"github.com/svckit/svckit/ownership"
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/plan"
 	"github.com/svckit/svckit/servicegen/servicetest"
@@ -151,6 +152,33 @@ func TestContestedPinsArePlannedInLinearSpace(t *testing.T) {
 			assert.LessOrEqual(t, allocated(300)/allocated(30), 15.0)
 		})
 	}
+}
+
+func TestASharerTakesBackItsLabelsInLinearSpace(t *testing.T) {
+	sharer := func(name string) plan.Options {
+		return plan.Options{Owner: fixture.Owner(name), Ownership: ownership.Policy{Reference: ownership.Shared}}
+	}
+	allocated := func(n int) float64 {
+		server, labelled, plain := servicetest.NewServer(servicetest.Options{}), fixture.Web(""), fixture.Services("web")
+		labelled.Labels = map[string]string{}
+		for i := range n {
+			labelled.Labels[fmt.Sprint("l", i)] = "v"
+		}
+		fixture.Must(apply.Reconcile(t.Context(), server, []*corev1.Service{labelled}, sharer("a")))
+		fixture.Must(apply.Reconcile(t.Context(), server, plain, sharer("b")))
+		live := server.Services()
+
+		var start, end runtime.MemStats
+		runtime.ReadMemStats(&start)
+		p := fixture.Must(plan.Compute(plain, live, sharer("a")))
+		runtime.ReadMemStats(&end)
+
+		assert.Equal(t, plan.Update, p.Steps[0].Action)
+		return float64(end.TotalAlloc - start.TotalAlloc)
+	}
+	ratio := allocated(1000) / allocated(100)
+	t.Logf("ten times the labels take %.1f times the memory", ratio)
+	assert.LessOrEqual(t, ratio, 15.0)
 }
 
 // BenchmarkUnchangedPass is for profiles of a whole pass that finds no change. The comparison

@@ -22,7 +22,11 @@ func TestMergeOfAddresses(t *testing.T) {
 					want:    plan.Update,
 					stored:  fixture.Web("clusterIP: 10.96.0.7, ports: [{port: 80, targetPort: 8080}]"),
 				},
-				{desired: "clusterIP: 10.96.0.8", want: plan.Blocked, says: "spec.clusterIP needs a recreate"},
+				{
+					desired: "clusterIP: 10.96.0.8, ports: [{port: 80, targetPort: 8080}]",
+					want:    plan.Blocked,
+					says:    "spec.clusterIP needs a recreate",
+				},
 			},
 		},
 		{

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"bytes"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -9,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/svckit/svckit/internal/fieldset"
 )
 
 // ownedOnlyBy returns the keys and spec fields that the managers own and no other does.
@@ -16,21 +17,12 @@ func ownedOnlyBy(managers []string, svc *corev1.Service) sets.Set[Field] {
 	theirs, others := sets.New[Field](), sets.New[Field]()
 	for _, entry := range svc.ManagedFields {
 		if slices.Contains(managers, entry.Manager) && entry.Subresource == "" {
-			theirs.Insert(fieldsIn(fieldSetOf(entry))...)
+			theirs.Insert(fieldsIn(fieldset.Of(entry))...)
 		} else {
-			others.Insert(fieldsIn(fieldSetOf(entry))...)
+			others.Insert(fieldsIn(fieldset.Of(entry))...)
 		}
 	}
 	return theirs.Difference(others)
-}
-
-// fieldSetOf returns an empty set for an entry that no server would store.
-func fieldSetOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
-	set := &fieldpath.Set{}
-	if entry.FieldsV1 == nil || set.FromJSON(bytes.NewReader(entry.FieldsV1.Raw)) != nil {
-		return &fieldpath.Set{}
-	}
-	return set
 }
 
 // fieldsIn returns the labels, annotations and spec fields that the set has any part of.
@@ -70,13 +62,12 @@ func handToApply(svc *corev1.Service, manager string) bool {
 	all := &fieldpath.Set{}
 	for _, entry := range svc.ManagedFields {
 		if isTheirs(entry) {
-			all = all.Union(fieldSetOf(entry))
+			all = all.Union(fieldset.Of(entry))
 		}
 	}
-	encoded, _ := all.ToJSON() // What was decoded always encodes.
 	applied := svc.ManagedFields[i]
 	applied.Operation = metav1.ManagedFieldsOperationApply
-	applied.FieldsV1 = &metav1.FieldsV1{Raw: encoded}
+	applied.FieldsV1 = fieldset.Encode(all)
 	svc.ManagedFields = append(slices.DeleteFunc(svc.ManagedFields, isTheirs), applied)
 	return true
 }

@@ -22,8 +22,8 @@ type MergeOptions struct {
 	// from what earlier code set.
 	Record Record
 	// RecreateOn names fields that need a recreate when they change, besides
-	// those that the server freezes. Cloud providers read some annotations only
-	// once: name them with FieldKey(FieldAnnotations, ...).
+	// those that the server freezes. If your cloud reads an annotation only once,
+	// and docs/clouds.md does not list it, name it with FieldKey(FieldAnnotations, ...).
 	RecreateOn []Field
 	// ReleaseNodePorts lets go of a LoadBalancer's unpinned nodePorts while its
 	// allocateLoadBalancerNodePorts is false. Kubernetes 1.29 cannot do that.
@@ -45,6 +45,8 @@ type Merged struct {
 	// Loses describes what that recreate would lose, though desired does not ask
 	// for the loss.
 	Loses []string
+	// Warnings name what the write does to the Service's load balancer, or fails to do.
+	Warnings []string
 }
 
 // Merge lays desired over live and returns the smallest write that the server
@@ -64,6 +66,10 @@ type Merged struct {
 //
 // A [Scope] narrows or widens the first three rules. A target that servicegen.Generate made a name
 // stays the number that live has for the same container port. Only [Compute] follows old pods.
+//
+// Some annotations of a LoadBalancer have rules of their own, which docs/clouds.md lists. One
+// that its cloud reads only once is frozen, and one that tells the cloud what to delete stays
+// after a change of type until the cloud's finalizer has gone.
 //
 // Nil and empty are equal, as are two spellings of one IP. Keys that start with
 // "svckit/" are bookkeeping: desired's are ignored and live's are kept. The body has
@@ -147,7 +153,8 @@ func (m *merger) mergeOnto(desired, base, live *corev1.Service) (Merged, error) 
 	}
 
 	body := m.overlay(desired, base)
-	m.writeRecord(body, desired, base)
+	kept := keepForCleanup(body, live)
+	m.writeRecord(body, m.withKept(desired, base, kept), base)
 	m.writePodsNote(body, given)
 	if err := m.stamp(body); err != nil {
 		return Merged{}, err

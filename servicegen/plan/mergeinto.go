@@ -19,6 +19,7 @@ import (
 // keeps the metadata that you put on it, unless the [Scope] makes that wholly ours.
 //
 // A change that needs a recreate is a *[BlockedError]. After any error, live is as it was.
+// It has no way to give [Merged].Warnings.
 func MergeInto(desired, live *corev1.Service, opts MergeOptions) error {
 	if live == nil || isBlank(live) {
 		return fillBlank(desired, live, opts)

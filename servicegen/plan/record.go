@@ -1,11 +1,13 @@
 package plan
 
 import (
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -191,21 +193,24 @@ func (m *merger) recordedReferences(live *corev1.Service) []types.UID {
 	return listed.references.uids()
 }
 
-// takesBack reports whether a change from live to body touches only what we set and
+// takesBack returns a test of whether a change from live to body touches only what we set and
 // no other sharer did: a label or annotation, or an optional field that is reset.
-func (m *merger) takesBack(live, body *corev1.Service, change Change) bool {
+func (m *merger) takesBack(live, body *corev1.Service) func(Change) bool {
 	ours := m.previouslyManaged(live)
-	switch whole, key, _ := rules.SplitKey(change.Field); whole {
-	case FieldLabels:
-		return ours.labels.has(key)
-	case FieldAnnotations:
-		return ours.annotations.has(key)
+	labels, annotations := sets.New(slices.Collect(ours.labels.all)...), sets.New(slices.Collect(ours.annotations.all)...)
+	return func(change Change) bool {
+		switch whole, key, _ := rules.SplitKey(change.Field); whole {
+		case FieldLabels:
+			return labels.Has(key)
+		case FieldAnnotations:
+			return annotations.Has(key)
+		}
+		f, s := rules.Lookup(change.Field), &body.Spec
+		if f == nil {
+			return false
+		}
+		// A field that stops applying follows from another change, which is judged itself.
+		isReset := !f.IsSet(s) || f.IsDefault(s)
+		return !f.Applies(s) || isReset && ours.spec.has(f.Name())
 	}
-	f, s := rules.Lookup(change.Field), &body.Spec
-	if f == nil {
-		return false
-	}
-	// A field that stops applying follows from another change, which is judged itself.
-	isReset := !f.IsSet(s) || f.IsDefault(s)
-	return !f.Applies(s) || isReset && ours.spec.has(f.Name())
 }

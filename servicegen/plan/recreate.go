@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/svckit/svckit/internal/apiserver"
+	"github.com/svckit/svckit/internal/cloud"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
 )
@@ -44,9 +45,10 @@ func (p RecreatePolicy) check(merged Merged) error {
 	return nil
 }
 
-// frozen returns the changed fields that the server, or the caller, says need a recreate.
+// frozen returns the changed fields that the server, the cloud or the caller says need a recreate.
 func (m *merger) frozen(merged Merged, live *corev1.Service) []Field {
 	frozen := apiserver.Frozen(&merged.Service.Spec, &live.Spec)
+	frozen = append(frozen, m.frozenByCloud(live, merged.Service)...)
 	for _, change := range merged.Changes {
 		f, key, _ := rules.SplitKey(change.Field)
 		triggers := slices.ContainsFunc(m.RecreateOn, func(named Field) bool { return rules.Covers(named, f, key) })
@@ -76,7 +78,7 @@ func prepareRecreate(body, desired, live *corev1.Service) []string {
 			loses = append(loses, "cluster IP "+ip)
 		}
 	}
-	if shape.IsLoadBalancer(s) && len(live.Status.LoadBalancer.Ingress) > 0 {
+	if cloud.IsProvisioned(live) {
 		loses = append(loses, "the address of its load balancer")
 	}
 	if len(s.Selector)+len(was.Selector) == 0 && !shape.IsExternalName(s) && !shape.IsExternalName(was) {

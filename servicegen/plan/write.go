@@ -27,6 +27,7 @@ type WriteOptions struct {
 // Write returns the steps that turn live into body, for those who build plans of
 // their own. The body is complete, as one from [Merge] is: nothing is merged into
 // it, and svckit's own keys count like any others. With a nil live the step is a create.
+// Only an annotation that the cloud still needs for its cleanup stays as live has it.
 //
 //  1. If the two do not differ, the step is none.
 //  2. If an update can make the change, the step is an update.
@@ -55,6 +56,7 @@ func Write(live, body *corev1.Service, opts WriteOptions) ([]Step, error) {
 		return nil, err
 	}
 	body = body.DeepCopy()
+	keepForCleanup(body, live)
 	unpinned := &corev1.Service{ObjectMeta: body.ObjectMeta}
 	merged, errs := m.assess(live, body, unpinned)
 	if len(errs) > 0 {
@@ -81,7 +83,9 @@ func (m *merger) assess(live, body, desired *corev1.Service) (Merged, field.Erro
 		return Merged{}, nil
 	}
 	merged.Frozen = m.frozen(merged, live)
+	merged.Warnings = m.clearedRangeWarnings(live, body)
 	if len(merged.Frozen) == 0 {
+		merged.Warnings = append(merged.Warnings, m.balancerWarnings(live, body)...)
 		return merged, m.server.ValidateUpdate(body, live, nil)
 	}
 	merged.Loses = prepareRecreate(body, desired, live)
@@ -120,7 +124,7 @@ func (g *goal) steps(live *corev1.Service, merged Merged, recreate RecreatePolic
 		Live:     live.DeepCopy(),
 		Service:  merged.Service,
 		Changes:  merged.Changes,
-		Warnings: g.merger.server.Warnings(merged.Service, nil),
+		Warnings: slices.Concat(merged.Warnings, g.merger.server.Warnings(merged.Service, nil)),
 		Recreate: recreate,
 		goal:     g,
 	}
@@ -141,6 +145,9 @@ func (g *goal) steps(live *corev1.Service, merged Merged, recreate RecreatePolic
 // recreateSteps completes a step whose change no update can make.
 func (g *goal) recreateSteps(step Step, merged Merged) ([]Step, error) {
 	if err := step.Recreate.check(merged); err != nil {
+		return nil, err
+	}
+	if err := g.merger.checkUndoneByCloud(step.Live, merged); err != nil {
 		return nil, err
 	}
 	if err := g.checkNote(step.Live); err != nil {
