@@ -1,8 +1,11 @@
 package translate
 
 import (
+	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/svckit/svckit/internal/cloud"
 	"github.com/svckit/svckit/internal/keys"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/servicegen/plan"
@@ -11,6 +14,7 @@ import (
 // nextState returns the State that holds once both sides are written, and whether it
 // differs from the one on record. before and after have the digests on either side of the writes.
 func (p *pass) nextState(result merged, before, after State, past history) (next State, isNew bool) {
+	p.leaveHeldBackUnagreed(result, after, past)
 	if result.source.Service == nil && result.target.Service == nil && p.isRecorded(after, past) {
 		return p.seenState(after), false
 	}
@@ -45,6 +49,24 @@ func (p *pass) nextState(result merged, before, after State, past history) (next
 		next.overwritten.target = sumRevision(p.Target)
 	}
 	return next, true
+}
+
+// leaveHeldBackUnagreed edits after to keep what was agreed of each annotation that the target
+// could not take, because its cloud still needs the old value to clean up. The source's edit then
+// stays due, and is carried once the cloud's finalizer has gone.
+func (p *pass) leaveHeldBackUnagreed(result merged, after State, past history) {
+	target := cmp.Or(result.target.Service, p.Target)
+	for f := range result.toTarget {
+		whole, key, _ := rules.SplitKey(f)
+		if whole != plan.FieldAnnotations || !cloud.AwaitsCleanup(p.Target, target, key, p.Source.Annotations[key]) {
+			continue
+		}
+		if agreed, wasAgreed := past.agreed.entries[f]; wasAgreed {
+			after.entries[f] = agreed
+		} else {
+			delete(after.entries, f)
+		}
+	}
 }
 
 // mayBeAbsent reports whether a manifest that lacks the field says nothing about it.

@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/svckit/svckit/internal/shape"
 )
 
 // IsCloudKey reports whether an annotation is addressed to a cloud or another provider of load
@@ -42,6 +44,13 @@ func IsWrittenByController(key string) bool { return find(annotation, key).writt
 func GuidesCleanup(key, value string) bool {
 	r := find(annotation, key)
 	return r.guidesCleanup != nil && r.guidesCleanup(value) != ""
+}
+
+// AwaitsCleanup reports whether an annotation of live cannot take the given value yet: next is no
+// LoadBalancer, and the cloud has still to find the one that it made for live.
+func AwaitsCleanup(live, next *corev1.Service, key, value string) bool {
+	return !shape.IsLoadBalancer(&next.Spec) && HasFinalizer(live) && live.Annotations[key] != value &&
+		(GuidesCleanup(key, live.Annotations[key]) || GuidesCleanup(key, value))
 }
 
 // IsFinalizer reports whether a finalizer is one that a cloud keeps until its load balancer is gone.

@@ -21,17 +21,17 @@ import (
 // maxNamedRanges is in bytes, and leaves room for other warnings in one Event.
 const maxNamedRanges = 400
 
-// keepForCleanup edits body, which is no longer a LoadBalancer, to have live's value of each
+// keepForCleanup edits body, if it is no longer a LoadBalancer, to have live's value of each
 // annotation by which the cloud finds what to delete. It returns the keys that body would have lost.
 func keepForCleanup(body, live *corev1.Service) []string {
-	if live == nil || shape.IsLoadBalancer(&body.Spec) || !cloud.HasFinalizer(live) {
+	if live == nil || !cloud.HasFinalizer(live) {
 		return nil
 	}
 	var kept []string
 	for _, key := range keys.ChangedKeys(live.Annotations, body.Annotations) {
 		value, isLive := live.Annotations[key]
 		switch {
-		case !cloud.GuidesCleanup(key, value) && !cloud.GuidesCleanup(key, body.Annotations[key]):
+		case !cloud.AwaitsCleanup(live, body, key, body.Annotations[key]):
 		case isLive:
 			body.Annotations = keys.Put(body.Annotations, key, value)
 			kept = append(kept, key)
