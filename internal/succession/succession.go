@@ -32,10 +32,10 @@ func (c Candidate) IsReady() bool {
 
 // Delays returns what old has to stay for, in words that follow "until", or "" if it may go.
 //
-// It stays for a candidate that is absent or not ready, and could reach the same pods. It never
-// stays for one that is less open, because closing does not wait.
+// It stays for a candidate that is absent or not ready, and could reach the same pods or pins
+// one of its values. It never stays for one that is less open, because closing does not wait.
 func (c Candidate) Delays(old *corev1.Service) string {
-	if c.Desired != nil && (!couldShareBackends(c.Desired, old) || cloud.IsLessOpen(c.Desired, old)) {
+	if c.Desired != nil && (!couldSucceed(c.Desired, old) || cloud.IsLessOpen(c.Desired, old)) {
 		return ""
 	}
 	var lack string
@@ -67,6 +67,14 @@ func (c Candidate) serves() bool {
 		ports.Insert(shape.IDOf(&live.Ports[i]))
 	}
 	return !slices.ContainsFunc(desired.Ports, func(port corev1.ServicePort) bool { return !ports.Has(shape.IDOf(&port)) })
+}
+
+func couldSucceed(next, old *corev1.Service) bool {
+	if couldShareBackends(next, old) {
+		return true
+	}
+	pins := shape.Allocations(&next.Spec)
+	return len(pins) > 0 && sets.New(pins...).HasAny(shape.Allocations(&old.Spec)...)
 }
 
 // couldShareBackends is true unless the two selectors rule each other out. A Service that selects

@@ -1,0 +1,113 @@
+package apply_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/svckit/svckit/internal/fixture"
+	"github.com/svckit/svckit/servicegen/apply"
+	"github.com/svckit/svckit/servicegen/servicetest"
+)
+
+func giveAddress(svc *corev1.Service) {
+	svc.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: "192.0.2.10"}}
+}
+
+func quotaError(requested, used, limited string) error {
+	const format = "exceeded quota: few, requested: %s, used: %s, limited: %s"
+	return apierrors.NewForbidden(corev1.Resource("services"), "new", fmt.Errorf(format, requested, used, limited))
+}
+
+// Each row starts with the LoadBalancer "old", which has an address, our Service "web", and
+// someone else's "theirs". All three select app=web.
+func TestWhatAPruneWaitsFor(t *testing.T) {
+	member := func(name, fields string) apply.Member { return apply.Member{Service: fixture.Service(name, fields)} }
+	const balancers = "services.loadbalancers="
+	for _, c := range []struct {
+		name   string
+		member apply.Member
+		// refusal is the server's answer to the first write.
+		refusal error
+		// until is what the condition says that the prune waits for, if it does.
+		until string
+	}{
+		{name: "a renamed balancer's address", member: member("new", "type: LoadBalancer"), until: "shop/new has an address"},
+		{name: "not if that asks for the old address", member: member("new", "type: LoadBalancer, loadBalancerIP: 192.0.2.10")},
+		{name: "not if that is closed further", member: member("new", "type: LoadBalancer, loadBalancerSourceRanges: [10.0.0.0/8]")},
+		{name: "not if that is for other pods", member: member("new", "type: LoadBalancer, selector: {app: db}")},
+		{name: "a balancer whose name is taken", member: member("theirs", "type: LoadBalancer"), until: "shop/theirs exists"},
+		{name: "no less open Service whose name is taken", member: member("theirs", "")},
+		{name: "no Service that serves, though its update is refused", member: member("web", "labels: {a: b}"), refusal: errForbidden},
+		{
+			name: "a Service whose refused update was to make it the balancer", member: member("web", "type: LoadBalancer"),
+			refusal: errForbidden, until: "shop/web is as desired",
+		},
+		{
+			name: "a member in error that is absent", until: "shop/new exists",
+			member: apply.Member{Service: fixture.Service("new", "selector: {app: db}"), Err: errTypo},
+		},
+		{name: "no member in error that exists", member: apply.Member{Service: fixture.Web(""), Err: errTypo}},
+		{
+			name: "no balancer that lacks only the old one's quota", member: member("new", "type: LoadBalancer"),
+			refusal: quotaError(balancers+"1", balancers+"1", balancers+"1"),
+		},
+		{
+			name: "a balancer that would lack quota all the same", member: member("new", "type: LoadBalancer"),
+			refusal: quotaError(balancers+"1", balancers+"1", balancers+"0"), until: "shop/new exists",
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := serverWith(t, servicetest.Options{}, "old: type: LoadBalancer", "web")
+			require.NoError(t, server.Edit(fixture.Key("old"), giveAddress))
+			require.NoError(t, server.Seed(fixture.Service("theirs", "")))
+			if c.refusal != nil {
+				server.Inject(1, servicetest.FailBefore(c.refusal))
+			}
+
+			result, err := apply.Reconcile(t.Context(), server, fixture.Services("web"), options(), c.member)
+
+			assert.Equal(t, c.until == "", slices.Contains(server.Writes(), request(servicetest.Delete, "old")))
+			if c.until != "" {
+				assert.Contains(t, result.Condition(1, err).Message, "shop/old: not pruned until "+c.until)
+				assert.Positive(t, result.RequeueAfter)
+			}
+		})
+	}
+}
+
+func TestARenamedBalancerGoesOnceItsSuccessorHasAnAddress(t *testing.T) {
+	server := servicetest.NewServer(servicetest.Options{})
+	pass := func(name string) string {
+		result, err := apply.Reconcile(t.Context(), server, fixture.Services(name+": type: LoadBalancer"), options())
+		return result.Condition(1, err).Reason
+	}
+	assert.Equal(t, "AwaitingAddress", pass("old"))
+	require.NoError(t, server.Edit(fixture.Key("old"), giveAddress))
+	assert.Equal(t, "Reconciled", pass("old"))
+
+	assert.Equal(t, "Waiting", pass("new"))
+	assert.Equal(t, "Waiting", pass("new"))
+	assert.Equal(t, []string{"new", "old"}, namesOn(server))
+	require.NoError(t, server.Edit(fixture.Key("new"), giveAddress))
+	assert.Equal(t, "Reconciled", pass("new"))
+	assert.Equal(t, []servicetest.Verb{servicetest.Create, servicetest.Create, servicetest.Delete}, writeVerbs(server))
+}
+
+func TestAPruneWaitsForTheSlicesOfItsSuccessor(t *testing.T) {
+	server := servicetest.NewServer(servicetest.Options{})
+	fixture.Must(apply.Reconcile(t.Context(), server, fixture.Services("old"), named("shop")))
+	server.Inject(2, servicetest.FailBefore(errTimeout))
+
+	_, err := apply.Reconcile(t.Context(), server, nil, named("shop"), database("", "192.0.2.1"))
+	assert.ErrorIs(t, err, errTimeout)
+	assert.Equal(t, []string{"db", "old"}, namesOn(server))
+
+	fixture.Must(apply.Reconcile(t.Context(), server, nil, named("shop"), database("", "192.0.2.1")))
+	assert.Equal(t, []string{"db"}, namesOn(server))
+}

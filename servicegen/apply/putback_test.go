@@ -1,0 +1,180 @@
+package apply_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/svckit/svckit/internal/fixture"
+	"github.com/svckit/svckit/internal/shape"
+	"github.com/svckit/svckit/servicegen/apply"
+	"github.com/svckit/svckit/servicegen/servicetest"
+)
+
+// In each row, "holder" starts with node port 30001 and cluster IP 10.96.0.7.
+func TestAHolderLosesNothingForAWriteThatIsRefused(t *testing.T) {
+	const create, update, remove = servicetest.Create, servicetest.Update, servicetest.Delete
+	const outOfRange = 3144
+	type services = []*corev1.Service
+	with := func(svc *corev1.Service, edit func(*corev1.Service)) *corev1.Service {
+		edit(svc)
+		return svc
+	}
+	reserved := func(svc *corev1.Service) { svc.Labels = map[string]string{"reserved": "yes"} }
+	takesAddress := func(svc *corev1.Service) { svc.Spec.ClusterIP = "10.96.0.7" }
+	forOtherPods := func(svc *corev1.Service) { svc.Spec.Selector["app"] = "other" }
+	for _, c := range []struct {
+		name    string
+		others  services
+		desired services
+		writes  []servicetest.Verb
+	}{
+		{
+			name:    "it is not moved for a swap whose other half a webhook refuses",
+			others:  services{pinned("other", 30002)},
+			desired: services{pinned("holder", 30002), with(pinned("other", 30001), reserved)},
+		},
+		{
+			name:    "it is not moved for a swap whose own half a webhook refuses",
+			others:  services{pinned("other", 30002)},
+			desired: services{with(pinned("holder", 30002), reserved), pinned("other", 30001)},
+		},
+		{
+			name:    "it is not recreated for a newcomer that a webhook refuses",
+			desired: services{pinned("holder", 0), with(with(pinned("new", 0), takesAddress), reserved)},
+		},
+		{
+			name:    "it gets its node port back after what a dry run cannot see",
+			desired: services{pinned("holder", 0), pinned("new", 30001, outOfRange)},
+			writes:  []servicetest.Verb{update, create, update},
+		},
+		{
+			name:    "it gets its address back",
+			desired: services{pinned("holder", 0), with(pinned("new", outOfRange), takesAddress)},
+			writes:  []servicetest.Verb{remove, create, create, remove, create},
+		},
+		{
+			name:    "it is put back after its prune",
+			desired: services{with(pinned("new", 30001, outOfRange), forOtherPods)},
+			writes:  []servicetest.Verb{remove, create, create},
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := servicetest.NewServer(servicetest.Options{Admit: func(svc *corev1.Service) error {
+				if svc.Labels["reserved"] != "" {
+					return errForbidden
+				}
+				return nil
+			}})
+			start := append(services{with(pinned("holder", 30001), takesAddress)}, c.others...)
+			fixture.Must(apply.Reconcile(t.Context(), server, start, options()))
+			before := server.Service(fixture.Key("holder"))
+			server.Reset()
+
+			for range 3 {
+				_, err := apply.Reconcile(t.Context(), server, c.desired, options())
+				require.Error(t, err)
+				require.Equal(t, before.Spec, server.Service(fixture.Key("holder")).Spec)
+			}
+			assert.Equal(t, c.writes, writeVerbs(server), "what has failed is not tried again")
+
+			fixture.Must(apply.Reconcile(t.Context(), server, start, options()))
+			assert.NotContains(t, server.Service(fixture.Key("holder")).Annotations, noteKey)
+		})
+	}
+}
+
+func TestARecreateOutlastsAnErrorThatPasses(t *testing.T) {
+	for name, passing := range map[string]error{
+		"a race for the quota":   apierrors.NewConflict(corev1.Resource("resourcequotas"), "few", errors.New("modified")),
+		"a quota that is behind": errQuota,
+		"etcd is slow":           apierrors.NewInternalError(errors.New("etcdserver: request timed out")),
+		"a webhook is down":      apierrors.NewInternalError(errors.New(`failed calling webhook "policy.example.com"`)),
+		"the server throttles":   errThrottled,
+		"the client throttles":   errors.New("client rate limiter Wait returned an error"),
+	} {
+		for _, failures := range []int{apply.CreateTries - 1, apply.CreateTries + 3} {
+			t.Run(fmt.Sprintf("%s, %d times", name, failures), func(t *testing.T) {
+				server := serverWith(t, servicetest.Options{}, balancer)
+				before := shape.Allocations(&server.Service(webKey).Spec)
+				for n := range failures {
+					server.Inject(2+n, servicetest.FailBefore(passing))
+				}
+
+				_, err := apply.Reconcile(t.Context(), server, fixture.Services(withClass), options())
+				assert.Equal(t, failures >= apply.CreateTries, errors.As(err, new(*apply.UndoneError)), "%v", err)
+				assert.Len(t, server.Writes(), failures+2)
+
+				fixture.Must(apply.Reconcile(t.Context(), server, fixture.Services(withClass), options()))
+				assert.NotNil(t, server.Service(webKey).Spec.LoadBalancerClass, "nothing stays blocked")
+				assert.Equal(t, before, shape.Allocations(&server.Service(webKey).Spec))
+			})
+		}
+	}
+}
+
+// client-go's rate limiter fails a request at once if its turn lies past the deadline.
+func TestTheCreateOfARecreateHasNoDeadline(t *testing.T) {
+	server := serverWith(t, servicetest.Options{}, balancer)
+	client := funcsOf(server)
+	client.CreateFunc = func(ctx context.Context, svc *corev1.Service) (*corev1.Service, error) {
+		if _, hasDeadline := ctx.Deadline(); hasDeadline {
+			return nil, errors.New("rate: Wait(n=1) would exceed context deadline")
+		}
+		return server.Create(ctx, svc)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+	defer cancel()
+
+	fixture.Must(apply.Reconcile(ctx, client, fixture.Services(withClass), options()))
+
+	assert.Equal(t, []servicetest.Verb{servicetest.Delete, servicetest.Create}, writeVerbs(server))
+}
+
+func TestARecreateSurvivesAPolicyForNewServices(t *testing.T) {
+	const live = "web: type: LoadBalancer, ports: [{name: http, port: 80, nodePort: 31080}]"
+	for _, c := range []struct {
+		name, desired string
+		refuses       func(*corev1.Service) bool
+		writes        []servicetest.Verb
+	}{
+		{
+			name:    "a node port that the dry run had to leave out comes back by an update",
+			desired: live + ", loadBalancerClass: example.com/new",
+			refuses: func(svc *corev1.Service) bool { return svc.Spec.Ports[0].NodePort == 31080 },
+			writes: []servicetest.Verb{
+				servicetest.Delete, servicetest.Create, servicetest.Create, servicetest.Create, servicetest.Update,
+			},
+		},
+		{
+			name:    "a Service that could not be put back is not deleted for a pin that may be refused",
+			desired: live + ", loadBalancerClass: example.com/new, clusterIP: 10.96.0.9",
+			refuses: func(svc *corev1.Service) bool { return svc.Spec.LoadBalancerClass == nil },
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			isInForce := false
+			server := serverWith(t, servicetest.Options{Admit: func(svc *corev1.Service) error {
+				if isInForce && svc.ResourceVersion == "" && c.refuses(svc) {
+					return errForbidden
+				}
+				return nil
+			}}, live)
+			before := server.Service(webKey)
+			isInForce = true
+
+			_, err := apply.Reconcile(t.Context(), server, fixture.Services(c.desired), options())
+
+			assert.ErrorIs(t, err, errForbidden)
+			assert.Equal(t, c.writes, writeVerbs(server))
+			assert.Equal(t, before.Spec, server.Service(webKey).Spec)
+		})
+	}
+}
