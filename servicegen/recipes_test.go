@@ -93,7 +93,7 @@ func TestStatefulSetsShareAServiceName(t *testing.T) {
 }
 
 func TestArgoRolloutsKeepsItsSelectorKey(t *testing.T) {
-	const hashKey = "rollouts-pod-template-hash"
+	const hashKey, steeredKey = "rollouts-pod-template-hash", "argo-rollouts.argoproj.io/managed-by-rollouts"
 	server := servicetest.NewServer(servicetest.Options{})
 	reconcile := func(w servicegen.Workload, opts plan.Options) *corev1.Service {
 		desired := fixture.Must(servicegen.Generate(w, servicegen.Options{}))
@@ -102,11 +102,11 @@ func TestArgoRolloutsKeepsItsSelectorKey(t *testing.T) {
 	}
 	w := workload("")
 	opts := plan.Options{Owner: w.Owner}
-	opts.Merge.Scope = plan.Except(plan.FieldKey(plan.FieldSelector, "rollouts-pod-template-hash"))
 
 	live := reconcile(w, opts)
 	narrowed := live.DeepCopy()
 	narrowed.Spec.Selector[hashKey] = "abc"
+	narrowed.Annotations[steeredKey] = "web"
 	fixture.Must(server.Update(t.Context(), live, narrowed))
 
 	server.Reset()
@@ -118,6 +118,7 @@ func TestArgoRolloutsKeepsItsSelectorKey(t *testing.T) {
 	assert.Equal(t, int32(81), updated.Spec.Ports[0].Port)
 	assert.Equal(t, keys{"app": "web", hashKey: "abc"}, updated.Spec.Selector, "an update keeps the key")
 
-	withoutRollouts := reconcile(w, plan.Options{Owner: w.Owner})
-	assert.Equal(t, keys{"app": "web"}, withoutRollouts.Spec.Selector, "without the exception, the key goes")
+	require.NoError(t, server.Edit(fixture.Key("web"), func(svc *corev1.Service) { delete(svc.Annotations, steeredKey) }))
+	withoutRollouts := reconcile(w, opts)
+	assert.Equal(t, keys{"app": "web"}, withoutRollouts.Spec.Selector, "once Argo Rollouts has let go, the key goes")
 }

@@ -99,7 +99,12 @@ func (u *upgraded) pass() {
 	opts.Ownership.Name = "typed-operator"
 	require.Empty(t, fixture.Must(apply.Reconcile(t.Context(), u.typed, desired, opts, db)).Warnings)
 
-	reconcile(t, u.typed, []*corev1.Service{fixture.Service(u.key("bare").String(), "type: NodePort, selector: null")}, plan.Options{})
+	reconcile(
+		t,
+		u.typed,
+		[]*corev1.Service{fixture.Service(u.key("bare").String(), "type: NodePort, selector: null")},
+		plan.Options{},
+	)
 	fixture.Must(u.mirrors.Reconcile(t.Context(), u.key("typed-db"), fixture.Keys(u.edge+"/mirror")))
 	fixture.Must(u.syncer.Sync(t.Context(), u.key("source")))
 }

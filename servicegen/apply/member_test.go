@@ -190,7 +190,9 @@ func TestAServiceOfSomeoneElseIsNeverHandedOverOrGivenBackends(t *testing.T) {
 
 func TestTheResultOffersNoTemporaryNodePort(t *testing.T) {
 	server := servicetest.NewServer(servicetest.Options{})
-	fixture.Must(apply.Reconcile(t.Context(), server, []*corev1.Service{pinned("a", 30001), pinned("b", 30002)}, options()))
+	fixture.Must(
+		apply.Reconcile(t.Context(), server, []*corev1.Service{pinned("a", 30001), pinned("b", 30002)}, options()),
+	)
 	swapped := []*corev1.Service{pinned("a", 30002), pinned("b", 30001)}
 
 	offered := map[bool]int{}

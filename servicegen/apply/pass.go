@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -42,9 +43,7 @@ type pass struct {
 //  4. Plan again, and go on from step 2 while that has other steps that need proof.
 func (ps *pass) plan(ctx context.Context) (plan.Plan, error) {
 	// 1. The cache.
-	var err error
-	ps.live, err = read(ctx, ps.client, ps.planner.Query())
-	if err != nil {
+	if err := ps.readCache(ctx); err != nil {
 		return plan.Plan{}, err
 	}
 	for {
@@ -72,6 +71,22 @@ func (ps *pass) plan(ctx context.Context) (plan.Plan, error) {
 			return postponed(p), nil
 		}
 	}
+}
+
+// readCache reads the live Services. If a get finds one that the list should have shown, the
+// cache filters, and may hide others that are to be pruned. The server is then asked for the list.
+func (ps *pass) readCache(ctx context.Context) error {
+	query := ps.planner.Query()
+	live, listed, err := read(ctx, ps.client, query)
+	ps.live = live
+	wasHidden := func(svc *corev1.Service) bool { return query.Selector.Matches(labels.Set(svc.Labels)) }
+	if err != nil || len(query.List) == 0 || !slices.ContainsFunc(live[listed:], wasHidden) {
+		return err
+	}
+	if server := ps.client.Uncached(); server != nil {
+		ps.live, _, err = read(ctx, server, query)
+	}
+	return err
 }
 
 // unproven returns the Services that have a step which needs proof, and has none yet.
@@ -102,7 +117,7 @@ func (ps *pass) readAgain(ctx context.Context, p plan.Plan, keys []types.Namespa
 	restsOnSet := func(step plan.Step) bool { return step.NeedsProof && (step.IsUndesired || step.MakesWay) }
 	if slices.ContainsFunc(p.Steps, restsOnSet) {
 		query := ps.planner.Query()
-		ps.live, err = read(ctx, server, query)
+		ps.live, _, err = read(ctx, server, query)
 		ps.proven.Insert(query.Get...)
 		for _, svc := range ps.live {
 			ps.proven.Insert(shape.Key(svc))
@@ -110,7 +125,7 @@ func (ps *pass) readAgain(ctx context.Context, p plan.Plan, keys []types.Namespa
 		return err
 	}
 
-	current, err := read(ctx, server, plan.Query{Get: keys})
+	current, _, err := read(ctx, server, plan.Query{Get: keys})
 	isReplaced := sets.New(keys...)
 	ps.live = slices.DeleteFunc(ps.live, func(svc *corev1.Service) bool { return isReplaced.Has(shape.Key(svc)) })
 	ps.live = append(ps.live, current...)

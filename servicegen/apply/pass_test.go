@@ -63,7 +63,11 @@ func TestACachedSuccessorIsNoReasonToPrune(t *testing.T) {
 
 	fixture.Must(apply.Reconcile(t.Context(), client, fixture.Services("old"), options()))
 
-	assert.Equal(t, []servicetest.Request{request(servicetest.Create, "old"), request(servicetest.Delete, "new")}, server.Writes())
+	assert.Equal(
+		t,
+		[]servicetest.Request{request(servicetest.Create, "old"), request(servicetest.Delete, "new")},
+		server.Writes(),
+	)
 }
 
 func TestAStaleOwnerDestroysNothing(t *testing.T) {
@@ -106,7 +110,9 @@ func TestSlicesThatACacheHidesAreFound(t *testing.T) {
 
 			fixture.Must(apply.Reconcile(t.Context(), server, nil, named("shop"), both))
 			opts := endpoints.Options{Manager: "shop", Allow: endpoints.AnyAddress}
-			fixture.Must(apply.ReconcileEndpoints(t.Context(), client.Endpoints, server.Service(dbKey), slicetest.At(addresses...), opts))
+			fixture.Must(
+				apply.ReconcileEndpoints(t.Context(), client.Endpoints, server.Service(dbKey), slicetest.At(addresses...), opts),
+			)
 			assert.Equal(t, addresses, slicetest.Addresses(server.Slices()), "for someone else's Service")
 		})
 	}
@@ -200,7 +206,9 @@ func TestWhatAClientCannotDoIsAnErrorBeforeTheWriteThatNeedsIt(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			server := servicetest.NewServer(servicetest.Options{})
-			fixture.Must(apply.Reconcile(t.Context(), server, []*corev1.Service{pinned("a", 30001), pinned("b", 30002)}, options()))
+			fixture.Must(
+				apply.Reconcile(t.Context(), server, []*corev1.Service{pinned("a", 30001), pinned("b", 30002)}, options()),
+			)
 			server.Reset()
 			client := funcsOf(server)
 			c.lose(&client)
@@ -214,4 +222,14 @@ func TestWhatAClientCannotDoIsAnErrorBeforeTheWriteThatNeedsIt(t *testing.T) {
 			assert.NotEmpty(t, server.Writes())
 		})
 	}
+}
+
+func TestAServiceThatAFilteredCacheHidesIsPruned(t *testing.T) {
+	server := serverWith(t, servicetest.Options{}, "old", "web")
+	client := funcsOf(server)
+	client.ListFunc = servicetest.Cache().List // Its gets go on to the server, as the adapter's do.
+
+	fixture.Must(apply.Reconcile(t.Context(), client, fixture.Services("web"), options()))
+
+	assert.Equal(t, []servicetest.Request{request(servicetest.Delete, "old")}, server.Writes())
 }

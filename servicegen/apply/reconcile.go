@@ -115,14 +115,15 @@ func Gather(
 	if err != nil {
 		return nil, err
 	}
-	return read(ctx, reader, planner.Query())
+	live, _, err := read(ctx, reader, planner.Query())
+	return live, err
 }
 
-func read(ctx context.Context, reader Reader, query plan.Query) ([]*corev1.Service, error) {
+// read returns the Services of a query, and how many of the first came from its lists.
+func read(ctx context.Context, reader Reader, query plan.Query) (live []*corev1.Service, fromLists int, err error) {
 	if reader == nil {
-		return nil, missing("Reader")
+		return nil, 0, missing("Reader")
 	}
-	var live []*corev1.Service
 	seen := map[types.NamespacedName]bool{}
 	add := func(services ...*corev1.Service) {
 		for _, svc := range services {
@@ -135,19 +136,20 @@ func read(ctx context.Context, reader Reader, query plan.Query) ([]*corev1.Servi
 	for _, namespace := range query.List {
 		listed, err := reader.List(ctx, namespace, query.Selector)
 		if err != nil {
-			return nil, fmt.Errorf("list Services in namespace %q: %w", namespace, err)
+			return nil, 0, fmt.Errorf("list Services in namespace %q: %w", namespace, err)
 		}
 		add(listed...)
 	}
+	fromLists = len(live)
 	for _, key := range query.Get {
 		if seen[key] {
 			continue
 		}
 		svc, err := getOrNil(ctx, reader, key)
 		if err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 		add(svc)
 	}
-	return live, nil
+	return live, fromLists, nil
 }

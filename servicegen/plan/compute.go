@@ -173,7 +173,9 @@ func (p *planner) planExisting(desired, live *corev1.Service) ([]Step, error) {
 	}
 
 	first := &steps[0]
-	first.NeedsProof = own.staysOrphaned || first.Action.Writes() && own.judgement.Verdict != ownership.Ours
+	// A seed is a takeover of fields, and reads the managedFields that a cache may strip.
+	takesOver := own.judgement.Verdict != ownership.Ours || own.merger.usesSeedOn(live)
+	first.NeedsProof = own.staysOrphaned || first.Action.Writes() && takesOver
 	if own.staysOrphaned {
 		first.Warnings = append(first.Warnings, orphanWarning)
 	}

@@ -55,7 +55,8 @@ type Merged struct {
 // Both are compared after the server's defaults. Then:
 //
 //  1. The type, being headless or not, the ports, the selector and externalName
-//     are made to match. The order of ports is no difference.
+//     are made to match. The order of ports is no difference, and nor is the selector key
+//     that Argo Rollouts adds while it steers the Service.
 //  2. A cluster IP, IP family, nodePort or healthCheckNodePort that desired pins
 //     is enforced. Otherwise live's is kept wherever it still fits.
 //  3. Any other spec field, label, annotation or owner reference is enforced if

@@ -21,6 +21,7 @@ func (m *merger) overlay(desired, live *corev1.Service) *corev1.Service {
 
 	// 1 and 3. The fields that follow desired.
 	m.overlaySpec(s, want, ours.spec)
+	m.keepRolloutsKey(body, live)
 	body.Labels = m.overlayKeys(FieldLabels, desired.Labels, body.Labels, ours.labels)
 	body.Annotations = m.overlayKeys(FieldAnnotations, desired.Annotations, body.Annotations, ours.annotations)
 	body.OwnerReferences = m.overlayReferences(desired.OwnerReferences, body.OwnerReferences, ours.references)

@@ -69,12 +69,15 @@ func validateRecordKey(key string) field.ErrorList {
 // readRecord returns what our record on svc lists, or its seed if it has none yet. An
 // unreadable record lists nothing.
 func (m *merger) readRecord(svc *corev1.Service) record {
-	stored := svc.Annotations[m.recordKey]
-	if stored == "" && m.Record.seed != nil {
+	if m.usesSeedOn(svc) {
 		return m.seedRecord(svc)
 	}
-	listed, _ := parseRecord(stored)
+	listed, _ := parseRecord(svc.Annotations[m.recordKey])
 	return listed
+}
+
+func (m *merger) usesSeedOn(svc *corev1.Service) bool {
+	return m.Record.seed != nil && svc.Annotations[m.recordKey] == ""
 }
 
 // storedRecord returns what our record on svc lists. It reports false unless that is

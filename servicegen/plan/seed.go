@@ -22,8 +22,8 @@ type seed struct {
 // What another manager owns as well is left alone, as are owner references. A name that many
 // programs have by default, such as "manager", is an error.
 //
-// A seed is used once, on a Service that has no record yet, so your cache must not
-// strip managedFields. From then on the Service keeps a record even if it lists nothing.
+// A seed is used once, on a Service that has no record yet.
+// From then on the Service keeps a record even if it lists nothing.
 func (r Record) SeededFromManager(name string) Record {
 	return r.seededWith(seed{managers: []string{name}})
 }
