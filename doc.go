@@ -22,7 +22,8 @@
 //
 // [github.com/svckit/svckit/servicegen/apply] reads and writes through
 // interfaces that you provide. Its Reconcile is all of this in one call, as the
-// example shows. With controller-runtime, use the module
+// example shows. A Member gives one Service of the set its own backends, scope, recreate
+// policy, hold or error. With controller-runtime, use the module
 // [github.com/svckit/svckit/servicegen/controllerruntime] instead.
 //
 // # Parts that are useful alone
@@ -55,7 +56,7 @@
 //     unless the server dropped or reverted a value, which the outcome reports.
 //  4. Stable. The UID, addresses, families and node ports survive every edit that they can.
 //  5. Polite. What others set stays, and what others own is never written. With zero
-//     options, plan and apply delete, recreate and adopt no Service.
+//     options, plan and apply delete, recreate and overwrite no Service.
 //  6. Clear. Bad input gives all its problems at once, as field errors. Refusals are
 //     typed errors.
 //  7. Kept. A Service that exists and is still desired is there after every pass, or
@@ -63,17 +64,18 @@
 //     RecreateAlways, a Service with finalizers is deleted in one pass and created in a
 //     later one. And a process that is killed in the middle of a recreate leaves the
 //     create to its next pass.
+//  8. Sure. A cache never decides a delete, a takeover or the removal of a backend. A pass
+//     that finds no change sends no request.
 //
 // # What needs no option
 //
-// Some calls delete by their nature. A sync deletes a target whose source is gone, and
-// Sweep and Teardown delete what they find marked as ours. ReconcileEndpoints deletes
-// its own slices when they are empty, and Mirrors its own mirrors that are not wanted.
+// The shortest call is the safe one. Where svckit cannot know what is safe, it returns an error
+// that names the choice, before it writes anything:
 //
-// With no Owner there is no claim, so a Service with a desired name is updated unless it
-// shows another owner.
-//
-// Zero options also trust your users. A sync lets externalIPs and every annotation cross
-// unless you set translate.Options.Untrusted. An override may set any field that you do
-// not lock.
+//   - A Service is written only if it shows your claim or your record, or if you adopt it.
+//   - Two controllers of one owner leave each other's Services alone.
+//   - An override cannot change the selector, claim an address or make the Service an
+//     ExternalName, unless you allow it.
+//   - A backend is published only in a network that you allow.
+//   - A sync runs only once you have said whether its source is trusted.
 package svckit
