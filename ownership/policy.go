@@ -24,7 +24,8 @@ type Policy struct {
 	// the default manager of a member's slices.
 	Name string
 	// FormerNames are the names that your controller used to have. A Service that has one of
-	// them is yours, and gets Name. A Service with any other name is [Foreign].
+	// them is yours, and gets Name. A Service with any other name is [Foreign]. List "" only if
+	// no other controller gives your owners Services: those without a name are then yours to prune.
 	FormerNames []string
 
 	Reference Reference
@@ -64,11 +65,8 @@ func (p Policy) validate() field.ErrorList {
 func (p Policy) validateNames() field.ErrorList {
 	// A name is also a field manager, and so has the same limits.
 	errs := metav1validation.ValidateFieldManager(p.Name, namePath)
-	if p.Name == "" && len(p.FormerNames) > 0 {
+	if p.Name == "" && slices.ContainsFunc(p.FormerNames, func(name string) bool { return name != "" }) {
 		errs = append(errs, field.Required(namePath, "FormerNames needs a present one"))
-	}
-	if i := slices.Index(p.FormerNames, ""); i >= 0 {
-		errs = append(errs, field.Required(policyPath.Child("FormerNames").Index(i), "cannot be empty"))
 	}
 	return errs
 }

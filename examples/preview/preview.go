@@ -85,7 +85,7 @@ func preview(cfg config, c console, out io.Writer) error {
 		opts.Ownership.Name = cfg.name
 		if cfg.name == "" {
 			// Nothing is written, so show every prune that a controller without a name could mean.
-			opts.Spare = func(*corev1.Service) bool { return false }
+			opts.Ownership.FormerNames = []string{""}
 		}
 		if cfg.adopt {
 			opts.Ownership.Takeover = ownership.Adopt

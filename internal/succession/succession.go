@@ -27,7 +27,7 @@ type Candidate struct {
 
 // IsReady reports whether no prune can have to wait for the candidate.
 func (c Candidate) IsReady() bool {
-	return c.Live != nil && (c.Desired == nil || c.serves() && !LacksAddress(c.Live))
+	return c.Live != nil && c.Desired != nil && c.serves() && !LacksAddress(c.Live)
 }
 
 // Delays returns what old has to stay for, in words that follow "until", or "" if it may go.
@@ -44,6 +44,10 @@ func (c Candidate) Delays(old *corev1.Service) string {
 		return ""
 	case c.Live == nil:
 		lack = "exists"
+	case c.Desired == nil && mayYetSucceed(c.Live, old):
+		lack = "can be built"
+	case c.Desired == nil:
+		return ""
 	case !c.serves():
 		lack = "is as desired"
 	case hasAddress(old) && !cloud.AsksForAddressOf(c.Desired, old):
@@ -62,6 +66,19 @@ func (c Candidate) serves() bool {
 	if shape.Type(live) != shape.Type(desired) || !selectsAsDesired {
 		return false
 	}
+	return hasPortsOf(live, desired)
+}
+
+// mayYetSucceed reports whether a Service whose desired state is unknown could be about to take
+// the place of old, and does not do so yet. What it is now has to stand for what it is to be.
+func mayYetSucceed(live, old *corev1.Service) bool {
+	if !couldShareBackends(live, old) || cloud.IsLessOpen(live, old) {
+		return false
+	}
+	return !shape.SelectsPods(&live.Spec) || !hasPortsOf(&live.Spec, &old.Spec) || hasAddress(old) && LacksAddress(live)
+}
+
+func hasPortsOf(live, desired *corev1.ServiceSpec) bool {
 	ports := make(sets.Set[shape.PortID], len(live.Ports))
 	for i := range live.Ports {
 		ports.Insert(shape.IDOf(&live.Ports[i]))

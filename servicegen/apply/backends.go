@@ -50,6 +50,13 @@ func noteManager(svc *corev1.Service, manager string) {
 type memberBackends struct {
 	list []endpoints.Backend
 	opts endpoints.Options
+	// handsOver is true if the desired Service has a selector or an external name in their place.
+	handsOver bool
+}
+
+// leadsElsewhere reports whether a Service needs no slices of ours to carry traffic.
+func leadsElsewhere(svc *corev1.Service) bool {
+	return shape.SelectsPods(&svc.Spec) || shape.IsExternalName(&svc.Spec)
 }
 
 // Manager implements [detail.Later]. It returns "" if there is nothing to publish.
@@ -71,6 +78,9 @@ func (b *memberBackends) planSlices(
 ) (plan.Plan, error) {
 	if client == nil {
 		return plan.Plan{}, missing("Endpoints client")
+	}
+	if b.handsOver && !leadsElsewhere(svc) {
+		return plan.Plan{}, nil // The switch has not been made, so the slices are all that it has.
 	}
 	compute := func(wanted publication) (plan.Plan, error) {
 		if fromServer {
@@ -182,26 +192,33 @@ func (ps *pass) withBackends(ctx context.Context, services plan.Plan) plan.Plan 
 // planBackends returns the plan for the slices of a Service, given its first step. It edits
 // that step to carry the note, which saves a write.
 func (ps *pass) planBackends(ctx context.Context, own *plan.Step) plan.Plan {
-	backends := ps.backends[own.Key]
-	if backends == nil && notedManager(own.Live) != "" {
-		backends = &memberBackends{}
+	backends, isListed := ps.backends[own.Key]
+	isNoted := notedManager(own.Live) != ""
+	if own.IsUndesired || own.Action == plan.Conflict || !isListed && !isNoted {
+		return plan.Plan{}
 	}
+	if !isListed {
+		backends = &memberBackends{handsOver: leadsElsewhere(ps.desiredService(own.Key))}
+	}
+	isUnusable := own.Action == plan.Invalid || own.HasFailed
 	switch {
-	case backends == nil, own.IsUndesired, own.Action == plan.Conflict, own.Action == plan.Invalid:
-		return plan.Plan{}
-	case own.IsHeld:
-		own.IsBehind = own.Action == plan.None // Its backends may not be as desired.
-		return plan.Plan{}
-	case own.Service == nil && own.Action != plan.Delete && isStanding(own.Live):
-		return backends.planOrRefuse(ctx, ps.client.EndpointsClient(), own.Live, ps.proven.Has(own.Key))
-	case own.Service == nil:
-		return plan.Plan{}
-	case ps.client.EndpointsClient() == nil:
-		// The Service would be left with no backends at all.
-		*own = failure(*own, missing("Endpoints client"))
+	case isUnusable && (!isListed || !isNoted):
+		return plan.Plan{} // Only backends that are known follow, and only on a Service that has had some.
+	case own.Service != nil:
+		return planBackendsLater(own, backends)
+	case own.Action == plan.Delete || !isStanding(own.Live):
 		return plan.Plan{}
 	}
+	p := backends.planOrRefuse(ctx, ps.client.EndpointsClient(), own.Live, ps.proven.Has(own.Key))
+	if own.IsHeld && own.Action == plan.None {
+		own.IsBehind = own.IsBehind || slices.ContainsFunc(p.Steps, func(s plan.Step) bool { return s.Action != plan.None })
+		return plan.Plan{}
+	}
+	return p
+}
 
+// planBackendsLater returns the step that stands for the slices of a Service that is yet to be written.
+func planBackendsLater(own *plan.Step, backends *memberBackends) plan.Plan {
 	if backends.Manager() != "" && notedManager(own.Service) == "" {
 		noteManager(own.Service, backends.Manager())
 		own.Changes = append(own.Changes, noteChange(own.Live, own.Service))
@@ -217,11 +234,3 @@ func (ps *pass) planBackends(ctx context.Context, own *plan.Step) plan.Plan {
 }
 
 func isStanding(svc *corev1.Service) bool { return svc != nil && svc.DeletionTimestamp == nil }
-
-// failure returns a step that fails with err, in the place of a write that must not be sent.
-func failure(step plan.Step, err error) plan.Step {
-	failed := plan.Step{Action: plan.Blocked, Key: step.Key, Live: step.Live, Reason: "not sent", Err: err}
-	failed.HasFailed = true
-	failed.IsUndesired = step.IsUndesired
-	return failed
-}

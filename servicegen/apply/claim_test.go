@@ -2,6 +2,7 @@ package apply_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"testing"
 
@@ -178,11 +179,29 @@ func ownerExists(exists bool) func(context.Context, string, metav1.OwnerReferenc
 	return func(context.Context, string, metav1.OwnerReference) (bool, error) { return exists, nil }
 }
 
-func TestTeardownOfATerminatingOwnerTakesWhatHasNoName(t *testing.T) {
-	server := serverWith(t, servicetest.Options{}, "web")
-	opts := named("shop")
-	assert.Equal(t, []string{"ServiceWarning"}, reasonsOf(fixture.Must(apply.Teardown(t.Context(), server, opts))))
-	opts.Owner.Terminating = true
-	fixture.Must(apply.Teardown(t.Context(), server, opts))
-	assert.Equal(t, []servicetest.Request{request(servicetest.Delete, "web")}, server.Writes())
+func TestTeardownOfAServiceWithNoName(t *testing.T) {
+	for _, c := range []struct {
+		name      string
+		edit      func(*plan.Options)
+		isDeleted bool
+	}{
+		{name: "is blocked, as another controller may have made it", edit: func(*plan.Options) {}},
+		{name: "deletes it with its owner", edit: func(o *plan.Options) { o.Owner.Terminating = true }, isDeleted: true},
+		{
+			name: "deletes it if the controller once had no name", isDeleted: true,
+			edit: func(o *plan.Options) { o.Ownership.FormerNames = []string{""} },
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := serverWith(t, servicetest.Options{}, "web")
+			opts := named("shop")
+			c.edit(&opts)
+
+			_, err := apply.Teardown(t.Context(), server, opts)
+
+			assert.Equal(t, !c.isDeleted, errors.As(err, new(*plan.BlockedError)))
+			assert.Equal(t, c.isDeleted, len(server.Writes()) == 1)
+			assert.Equal(t, c.isDeleted, server.Service(webKey) == nil)
+		})
+	}
 }

@@ -54,7 +54,10 @@ func splitMembers(members []Member, opts *plan.Options) ([]plan.Member, map[type
 			const problem = "the owners that share a Service would replace each other's: use ReconcileEndpoints"
 			errs = append(errs, field.Forbidden(field.NewPath("Backends"), problem))
 		}
-		settings[i].Err = rules.AsError(errs)
+		if len(errs) > 0 {
+			settings[i].Err = rules.AsError(errs)
+			continue
+		}
 		// Someone else may give the live Service a selector, and dead backends must still go.
 		m.Endpoints.WithSelector = true
 		backends[shape.Key(m.Service)] = &memberBackends{list: m.Backends, opts: m.Endpoints}

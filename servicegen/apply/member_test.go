@@ -2,11 +2,14 @@ package apply_test
 
 import (
 	"fmt"
+	"net/netip"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -105,6 +108,43 @@ func TestAMemberStopsOnlyItself(t *testing.T) {
 			backends: []string{"192.0.2.1"}, reason: "Invalid",
 		},
 		{
+			name:     "a list of typos is not retried either",
+			db:       apply.Member{Service: fixture.Service("db", ""), Err: field.ErrorList{errTypo, field.Required(nil, "")}.ToAggregate()},
+			backends: []string{"192.0.2.1"}, reason: "Invalid",
+		},
+		{
+			name:     "a hold that keeps back nothing leaves it as desired",
+			db:       with(database("", "192.0.2.1"), func(m *apply.Member) { m.Hold = always }),
+			backends: []string{"192.0.2.1"}, reason: "Reconciled", isAsDesired: true,
+		},
+		{
+			name:     "a hold that keeps back only its backends shows",
+			db:       with(database("", "192.0.2.2"), func(m *apply.Member) { m.Hold = always }),
+			backends: []string{"192.0.2.1"}, reason: "Held",
+		},
+		{
+			name:     "backends that are all bad are an error before its write",
+			db:       database("type: NodePort", "db.example.com"),
+			backends: []string{"192.0.2.1"}, reason: "Invalid",
+		},
+		{
+			name: "an address that is no longer allowed goes, though its write does not",
+			db: with(database("type: NodePort", "192.0.2.1"), func(m *apply.Member) {
+				m.Endpoints.Allow = netip.MustParsePrefix("10.0.0.0/8").Contains
+			}),
+			writes: verbs{servicetest.DeleteSlice}, reason: "Invalid",
+		},
+		{
+			name: "its slices follow while the Service is invalid",
+			db:   database("sessionAffinity: Sticky", "192.0.2.2"), writes: verbs{updateSlice},
+			backends: []string{"192.0.2.2"}, reason: "Invalid",
+		},
+		{
+			name:     "its slices stay while the switch to a selector is invalid",
+			db:       apply.Member{Service: fixture.Service("db", "sessionAffinity: Sticky")},
+			backends: []string{"192.0.2.1"}, reason: "Invalid",
+		},
+		{
 			name: "a bad backend shows in the condition",
 			db:   database("", "192.0.2.2", "db.example.com"), writes: verbs{updateSlice},
 			backends: []string{"192.0.2.2"}, reason: "Invalid", isAsDesired: true,
@@ -149,6 +189,76 @@ func TestAMemberStopsOnlyItself(t *testing.T) {
 	}
 }
 
+func TestSlicesStayWhileTheSwitchFromThemIsRefused(t *testing.T) {
+	for name, fields := range map[string]string{
+		"to a selector":       "",
+		"to an external name": "type: ExternalName, externalName: db.example.com, selector: null",
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := servicetest.NewServer(servicetest.Options{})
+			fixture.Must(apply.Reconcile(t.Context(), server, nil, named("shop"), database("", "192.0.2.1")))
+			server.Reset()
+			server.Inject(1, servicetest.FailBefore(errForbidden))
+
+			_, err := apply.Reconcile(t.Context(), server, fixture.Services("db: "+fields), named("shop"))
+
+			assert.ErrorIs(t, err, errForbidden)
+			assert.Equal(t, []servicetest.Verb{servicetest.Update}, writeVerbs(server))
+			assert.Equal(t, []string{"192.0.2.1"}, slicetest.Addresses(server.Slices()))
+		})
+	}
+}
+
+func TestSlicesThatChangeDuringTheirWriteArePlannedAgain(t *testing.T) {
+	server := servicetest.NewServer(servicetest.Options{})
+	fixture.Must(apply.Reconcile(t.Context(), server, nil, named("shop"), database("", "192.0.2.1")))
+	server.Reset()
+	server.Inject(3, servicetest.FailBefore(apierrors.NewNotFound(discoveryv1.Resource("endpointslices"), "db")))
+
+	fixture.Must(apply.Reconcile(t.Context(), server, nil, named("shop"), database("clusterIP: None", "192.0.2.2")))
+
+	assert.Len(t, server.Writes(), 4)
+	assert.Equal(t, []string{"192.0.2.2"}, slicetest.Addresses(server.Slices()))
+}
+
+func TestAMemberThatIsNotWrittenCannotSpoilTheSet(t *testing.T) {
+	elsewhere := fixture.Service("db", "")
+	elsewhere.Namespace = "unlisted"
+	for _, c := range []struct {
+		name    string
+		db      apply.Member
+		created []string
+	}{
+		{name: "a held one with another's pin", db: apply.Member{Service: pinned("db", 30001), Hold: always}, created: []string{"web"}},
+		{name: "one in error in another namespace", db: apply.Member{Service: elsewhere, Err: errTypo}, created: []string{"web"}},
+		{
+			name: "but the pin of one that is not held clashes",
+			db:   apply.Member{Service: pinned("db", 30001), Hold: func(*corev1.Service) bool { return false }},
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := servicetest.NewServer(servicetest.Options{})
+			_, _ = apply.Reconcile(t.Context(), server, []*corev1.Service{pinned("web", 30001)}, options(), c.db)
+			assert.ElementsMatch(t, c.created, namesOn(server))
+			assert.Len(t, server.Writes(), len(c.created))
+		})
+	}
+}
+
+func TestMoveOutCoversMembers(t *testing.T) {
+	server := servicetest.NewServer(servicetest.Options{})
+	opts, db := named("shop"), database("", "192.0.2.1")
+	opts.Prune = false
+	fixture.Must(apply.Reconcile(t.Context(), server, nil, opts, db))
+	server.Reset()
+
+	fixture.Must(apply.MoveOut(t.Context(), server, nil, opts, plan.MoveOutOptions{}, db))
+
+	assert.Equal(t, []servicetest.Verb{servicetest.Update}, writeVerbs(server))
+	assert.Empty(t, server.Service(dbKey).Annotations)
+	assert.Equal(t, []string{"192.0.2.1"}, slicetest.Addresses(server.Slices()))
+}
+
 func TestAMemberTakesThePlaceOfTheServiceOfItsName(t *testing.T) {
 	server := servicetest.NewServer(servicetest.Options{})
 	desired := fixture.Services("a", "b", "c")
@@ -172,6 +282,7 @@ func TestAServiceOfSomeoneElseIsNeverHandedOverOrGivenBackends(t *testing.T) {
 		{name: "to a plain member", opts: named("shop"), db: database("", "192.0.2.1")},
 		{name: "to a held one", opts: named("shop"), db: apply.Member{Service: fixture.Service("db", ""), Hold: always}},
 		{name: "to one in error", opts: named("shop"), db: apply.Member{Service: fixture.Service("db", ""), Err: errTypo}},
+		{name: "to one in error with no owner", db: apply.Member{Service: fixture.Service("db", ""), Err: errTypo}},
 		{name: "to an owner that is being deleted", opts: terminating, db: database("", "192.0.2.1")},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -10,15 +10,21 @@ import (
 
 // MoveOut takes svckit's labels and annotations off the Services, before other code
 // takes them over. Call it in place of [Reconcile], with the same arguments. It is
-// [Gather], [plan.MoveOut] and [Run], and sends nothing but updates.
+// [Gather], [plan.MoveOut] and [Run], and sends nothing but updates of Services.
 func MoveOut(
 	ctx context.Context, client Client, desired []*corev1.Service, opts plan.Options, moveOut plan.MoveOutOptions,
+	members ...Member,
 ) (Result, error) {
-	live, err := Gather(ctx, client, desired, opts)
+	settings, _ := splitMembers(members, &opts)
+	planner, err := plan.NewPlanner(desired, opts, settings...)
 	if err != nil {
 		return Result{}, err
 	}
-	p, err := plan.MoveOut(desired, live, opts, moveOut)
+	live, _, err := read(ctx, client, planner.Query())
+	if err != nil {
+		return Result{}, err
+	}
+	p, err := plan.MoveOut(desired, live, opts, moveOut, settings...)
 	if err != nil {
 		return Result{}, err
 	}

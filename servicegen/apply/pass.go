@@ -15,7 +15,6 @@ import (
 
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/shape"
-	"github.com/svckit/svckit/internal/text"
 	"github.com/svckit/svckit/servicegen/plan"
 )
 
@@ -31,6 +30,22 @@ type pass struct {
 	live []*corev1.Service
 	// proven has the Services that were read from the server.
 	proven sets.Set[types.NamespacedName]
+	// desiredByKey is made on first use.
+	desiredByKey map[types.NamespacedName]*corev1.Service
+}
+
+// desiredService returns the Service of a member of the set.
+func (ps *pass) desiredService(key types.NamespacedName) *corev1.Service {
+	if ps.desiredByKey == nil {
+		ps.desiredByKey = make(map[types.NamespacedName]*corev1.Service, len(ps.desired)+len(ps.members))
+		for _, svc := range ps.desired {
+			ps.desiredByKey[shape.Key(svc)] = svc
+		}
+		for _, member := range ps.members {
+			ps.desiredByKey[shape.Key(member.Service)] = member.Service
+		}
+	}
+	return ps.desiredByKey[key]
 }
 
 // plan lets a cache decide that nothing is to be done, and what does no harm if it is wrong. It
@@ -41,6 +56,8 @@ type pass struct {
 //  3. Confirm the owner. Each write is locked to what step 2 read, so if the garbage collector
 //     orphans a Service at any time, either this step or the write fails.
 //  4. Plan again, and go on from step 2 while that has other steps that need proof.
+//  5. If a write turns out to be harmful, that is its member's error. Plan again, so that no other
+//     Service makes way for it or is pruned in its favour.
 func (ps *pass) plan(ctx context.Context) (plan.Plan, error) {
 	// 1. The cache.
 	if err := ps.readCache(ctx); err != nil {
@@ -54,7 +71,12 @@ func (ps *pass) plan(ctx context.Context) (plan.Plan, error) {
 		p = ps.withBackends(ctx, p)
 		unproven := ps.unproven(p)
 		if len(unproven) == 0 {
-			return p, ps.confirmListedOwners(ctx, p)
+			// 5. The harmful writes.
+			mustReplan, err := ps.refuseHarmful(ctx, p)
+			if err != nil || !mustReplan {
+				return p, err
+			}
+			continue
 		}
 
 		// 2. The server.
@@ -167,34 +189,4 @@ func postponed(p plan.Plan) plan.Plan {
 		}
 	}
 	return p
-}
-
-// confirmListedOwners edits p to fail each step that would give an existing Service a reference,
-// which desired lists, to an object that is gone. The garbage collector would delete the Service.
-func (ps *pass) confirmListedOwners(ctx context.Context, p plan.Plan) error {
-	for i := range p.Steps {
-		step := &p.Steps[i]
-		if step.Live == nil || step.Service == nil {
-			continue
-		}
-		for _, ref := range step.Service.OwnerReferences {
-			if ref.UID == ps.opts.Owner.UID || hasOwner(step.Live, ref.UID) {
-				continue
-			}
-			owner := text.Printable(ref.Kind + " " + ref.Name)
-			confirmed, err := ps.client.ConfirmOwner(ctx, step.Key.Namespace, ref)
-			switch {
-			case errors.Is(err, errors.ErrUnsupported):
-			case err != nil:
-				return fmt.Errorf("confirm the owner %s: %w", owner, err)
-			case !confirmed:
-				*step = failure(*step, fmt.Errorf("the owner %s is gone or being deleted", owner))
-			}
-		}
-	}
-	return nil
-}
-
-func hasOwner(svc *corev1.Service, uid types.UID) bool {
-	return slices.ContainsFunc(svc.OwnerReferences, func(ref metav1.OwnerReference) bool { return ref.UID == uid })
 }

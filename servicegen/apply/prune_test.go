@@ -52,7 +52,15 @@ func TestWhatAPruneWaitsFor(t *testing.T) {
 			name: "a member in error that is absent", until: "shop/new exists",
 			member: apply.Member{Service: fixture.Service("new", "selector: {app: db}"), Err: errTypo},
 		},
-		{name: "no member in error that exists", member: apply.Member{Service: fixture.Web(""), Err: errTypo}},
+		{
+			name: "a held Service that is yet to become the balancer", until: "shop/web is as desired",
+			member: apply.Member{Service: fixture.Web("type: LoadBalancer"), Hold: always},
+		},
+		{
+			name: "a successor whose backends are all bad", until: "shop/db exists",
+			member: database("type: LoadBalancer", "db.example.com"),
+		},
+		{name: "no member in error that is less open", member: apply.Member{Service: fixture.Web(""), Err: errTypo}},
 		{
 			name: "no balancer that lacks only the old one's quota", member: member("new", "type: LoadBalancer"),
 			refusal: quotaError(balancers+"1", balancers+"1", balancers+"1"),
@@ -77,6 +85,25 @@ func TestWhatAPruneWaitsFor(t *testing.T) {
 				assert.Contains(t, result.Condition(1, err).Message, "shop/old: not pruned until "+c.until)
 				assert.Positive(t, result.RequeueAfter)
 			}
+		})
+	}
+}
+
+func TestAPruneWaitsForAMemberInErrorThatDoesNotServeInItsPlace(t *testing.T) {
+	for _, c := range []struct {
+		name, web string
+		isPruned  bool
+	}{
+		{name: "it has the old one's ports", web: "web", isPruned: true},
+		{name: "it lacks one of them", web: "web: ports: [{port: 443}]"},
+		{name: "it is for other pods", web: "web: ports: [{port: 443}], selector: {app: db}", isPruned: true},
+		{name: "its backends are unknown", web: "web: selector: null"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := serverWith(t, servicetest.Options{}, "old", c.web)
+			_, err := apply.Reconcile(t.Context(), server, nil, options(), apply.Member{Service: fixture.Web(""), Err: errTypo})
+			assert.ErrorIs(t, err, errTypo)
+			assert.Equal(t, c.isPruned, slices.Contains(server.Writes(), request(servicetest.Delete, "old")))
 		})
 	}
 }

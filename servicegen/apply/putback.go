@@ -7,9 +7,12 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/svckit/svckit/internal/shape"
+	"github.com/svckit/svckit/servicegen/endpoints"
 	"github.com/svckit/svckit/servicegen/plan"
 )
 
@@ -98,4 +101,42 @@ func (r *runner) putBack(ctx context.Context, madeWay *plan.Step, claimant Outco
 		return Outcome{Step: step, State: Failed, Err: fmt.Errorf("not put back as it was: %w", err)}
 	}
 	return Outcome{Step: step, State: Applied, Stored: stored}
+}
+
+// saveBackends reads the backends of a Service that is about to be pruned to make way. Its slices
+// go with it, and no member is left to say what they held.
+func (r *runner) saveBackends(ctx context.Context, step *plan.Step) error {
+	manager := notedManager(step.Live)
+	if manager == "" || !step.MakesWay || !step.IsUndesired {
+		return nil
+	}
+	client := r.client.EndpointsClient()
+	if client == nil {
+		return missing("Endpoints client")
+	}
+	ours := labels.Set{discoveryv1.LabelServiceName: step.Key.Name, discoveryv1.LabelManagedBy: manager}
+	published, err := client.ListSlicesUncached(ctx, step.Key.Namespace, labels.SelectorFromValidatedSet(ours))
+	if err != nil {
+		return fmt.Errorf("list its EndpointSlices: %w", err)
+	}
+	list, err := endpoints.FromSlices(step.Live, published)
+	if err != nil {
+		return err
+	}
+	now := r.services[step.Key]
+	now.backends = &memberBackends{
+		list: list,
+		opts: endpoints.Options{Manager: manager, Allow: endpoints.AnyAddress, WithSelector: true},
+	}
+	r.services[step.Key] = now
+	return nil
+}
+
+// putBackSlices gives a Service that was put back under a new UID the slices that it had.
+func (r *runner) putBackSlices(ctx context.Context, putBack Outcome) []error {
+	backends := r.services[putBack.Step.Key].backends
+	if backends == nil || putBack.Stored == nil || putBack.Step.Action == plan.Update {
+		return nil
+	}
+	return r.publishOn(ctx, putBack.Stored, backends)
 }

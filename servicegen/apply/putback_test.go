@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/svckit/svckit/internal/fixture"
+	"github.com/svckit/svckit/internal/fixture/slicetest"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/servicetest"
@@ -175,6 +176,33 @@ func TestARecreateSurvivesAPolicyForNewServices(t *testing.T) {
 			assert.ErrorIs(t, err, errForbidden)
 			assert.Equal(t, c.writes, writeVerbs(server))
 			assert.Equal(t, before.Spec, server.Service(webKey).Spec)
+		})
+	}
+}
+
+func TestAHolderThatIsPutBackHasItsBackendsAgain(t *testing.T) {
+	newcomer := pinned("new", 3144) // Out of range, which a dry run cannot see.
+	newcomer.Spec.ClusterIP = "10.96.0.7"
+	for _, c := range []struct {
+		name    string
+		members []apply.Member
+	}{
+		{name: "after its recreate", members: []apply.Member{database("", "192.0.2.1")}},
+		{name: "after its prune"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := servicetest.NewServer(servicetest.Options{})
+			fixture.Must(apply.Reconcile(t.Context(), server, nil, named("shop"), database("clusterIP: 10.96.0.7", "192.0.2.1")))
+			before := server.Service(dbKey)
+
+			_, err := apply.Reconcile(t.Context(), server, []*corev1.Service{newcomer}, named("shop"), c.members...)
+
+			require.Error(t, err)
+			after := server.Service(dbKey)
+			require.NotEqual(t, before.UID, after.UID)
+			assert.Equal(t, before.Spec, after.Spec)
+			assert.Equal(t, []string{"192.0.2.1"}, slicetest.Addresses(server.Slices()))
+			assert.Equal(t, after.UID, server.Slices()[0].OwnerReferences[0].UID)
 		})
 	}
 }

@@ -98,6 +98,8 @@ type progress struct {
 	wasSeen  bool
 	// written is the server's last answer to a write.
 	written *corev1.Service
+	// backends are those to publish again if the Service is put back.
+	backends *memberBackends
 	// isStopped is true after a step that was refused, failed or skipped.
 	isStopped bool
 	// lacksBackends is true once an address may not have reached its slice, and hasStaleSlices
@@ -134,6 +136,7 @@ func (r *runner) conclude(ctx context.Context, outcome Outcome) []error {
 	errs := r.record(outcome)
 	for _, putBack := range r.settleWays(ctx, outcome) {
 		errs = append(errs, r.record(putBack)...)
+		errs = append(errs, r.putBackSlices(ctx, putBack)...)
 	}
 	return errs
 }
@@ -219,6 +222,9 @@ func (r *runner) run(ctx context.Context, step plan.Step) Outcome {
 		}
 	}
 
+	if err := r.saveBackends(ctx, &step); err != nil {
+		return outcomeOfError(step, err)
+	}
 	stored, err := r.write(ctx, step)
 	if err != nil {
 		return outcomeOfError(step, err)

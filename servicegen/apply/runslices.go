@@ -1,13 +1,16 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
+	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/internal/slicediff"
 	"github.com/svckit/svckit/internal/succession"
 	"github.com/svckit/svckit/servicegen/plan"
@@ -17,6 +20,8 @@ import (
 // failed, the Service still carries traffic, so its slices follow the backends all the same.
 func (r *runner) publish(ctx context.Context, key types.NamespacedName, backends *memberBackends) []error {
 	now := r.services[key]
+	now.backends = backends
+	r.services[key] = now
 	svc := now.existing
 	if svc != nil && now.written == nil {
 		// The failure may have been for a stale copy.
@@ -28,15 +33,33 @@ func (r *runner) publish(ctx context.Context, key types.NamespacedName, backends
 	if svc == nil {
 		return nil
 	}
+	return r.publishOn(ctx, svc, backends)
+}
 
-	p := backends.planOrRefuse(ctx, r.client.EndpointsClient(), svc, true)
-	r.result.SkippedBackends = append(r.result.SkippedBackends, p.SkippedBackends...)
-	r.result.Warnings = append(r.result.Warnings, p.Warnings...)
+// publishTries bounds how often the slices of a Service are planned in one run. After a recreate
+// the garbage collector deletes them while we write, and the Service has no backends meanwhile.
+const publishTries = 3
+
+func (r *runner) publishOn(ctx context.Context, svc *corev1.Service, backends *memberBackends) []error {
+	key := shape.Key(svc)
 	var errs []error
-	for i := range p.Steps {
-		errs = append(errs, r.take(ctx, &p.Steps[i])...)
+	for try := 1; ; try++ {
+		p := backends.planOrRefuse(ctx, r.client.EndpointsClient(), svc, true)
+		for i := range p.Steps {
+			errs = append(errs, r.take(ctx, &p.Steps[i])...)
+		}
+		now := r.services[key]
+		if !now.hasStaleSlices || try == publishTries {
+			r.result.SkippedBackends = append(r.result.SkippedBackends, p.SkippedBackends...)
+			r.result.Warnings = append(r.result.Warnings, p.Warnings...)
+			return errs
+		}
+		now.hasStaleSlices = false
+		now.lacksBackends = false
+		r.services[key] = now
+		clear(r.sliceVersions)
+		svc = cmp.Or(now.written, svc)
 	}
-	return errs
 }
 
 func (r *runner) runSlice(ctx context.Context, step plan.Step) Outcome {

@@ -59,6 +59,9 @@ func (p *planner) compute(live []*corev1.Service) (Plan, error) {
 		steps = append(steps, p.planMember(&p.set[i], unmatched[key])...)
 		delete(unmatched, key)
 	}
+	if err := p.validateUnheld(steps); err != nil {
+		return Plan{}, err
+	}
 
 	// 2. The others.
 	if p.Prune && !p.Owner.Terminating {

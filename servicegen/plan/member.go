@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/apiserver"
@@ -16,6 +18,7 @@ import (
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/internal/text"
+	"github.com/svckit/svckit/ownership"
 )
 
 // Member is a desired Service with settings of its own. Pass it beside the plain list of
@@ -62,9 +65,7 @@ func joinMembers(desired []*corev1.Service, members []Member) ([]Member, field.E
 		key := shape.Key(member.Service)
 		if member.Err != nil {
 			// The rest cannot be relied on, and must not clash with another member.
-			member.Service = &corev1.Service{ObjectMeta: metav1.ObjectMeta{
-				Namespace: key.Namespace, Name: key.Name, OwnerReferences: member.Service.OwnerReferences,
-			}}
+			member.Service = withoutSpec(member.Service)
 			if key.Namespace == "" || key.Name == "" {
 				errs = append(errs, apiserver.ValidateKey(key, membersPath.Index(i).Child("Service", "metadata"))...)
 			}
@@ -77,6 +78,42 @@ func joinMembers(desired []*corev1.Service, members []Member) ([]Member, field.E
 		}
 	}
 	return set, errs
+}
+
+func withoutSpec(svc *corev1.Service) *corev1.Service {
+	return &corev1.Service{ObjectMeta: metav1.ObjectMeta{
+		Namespace: svc.Namespace, Name: svc.Name, OwnerReferences: svc.OwnerReferences,
+	}}
+}
+
+// validateSet refuses a nil Service, and a clash of names or pins. The pins of a member for which
+// mayBeHeld is true do not count, as it would stop the others.
+func validateSet(set []Member, mayBeHeld func(*Member) bool) field.ErrorList {
+	pathOf := func(i int) *field.Path { return desiredPath.Index(i) }
+	var errs field.ErrorList
+	services := servicesOf(set)
+	for i, svc := range services {
+		if svc == nil {
+			errs = append(errs, field.Required(pathOf(i), "is nil"))
+		} else if mayBeHeld(&set[i]) {
+			services[i] = withoutSpec(svc)
+		}
+	}
+	return append(errs, policy.Clashes(services, pathOf)...)
+}
+
+func hasHold(member *Member) bool { return member.Hold != nil }
+
+// validateUnheld checks the pins again, once the steps show which members are held.
+func (p *planner) validateUnheld(steps []Step) error {
+	if !slices.ContainsFunc(p.set, func(member Member) bool { return hasHold(&member) }) {
+		return nil
+	}
+	isHeld := make(map[types.NamespacedName]bool, len(steps))
+	for i := range steps {
+		isHeld[steps[i].Key] = steps[i].IsHeld
+	}
+	return rules.AsError(validateSet(p.set, func(member *Member) bool { return isHeld[shape.Key(member.Service)] }))
 }
 
 func servicesOf(set []Member) []*corev1.Service {
@@ -133,18 +170,27 @@ func (p *planner) validateMember(member *Member) error {
 func (p *planner) planInError(desired, live *corev1.Service, err error) Step {
 	key := shape.Key(desired)
 	if live != nil {
-		if _, conflict := p.judge(desired.OwnerReferences, live); conflict != nil {
+		if _, conflict := p.claimed(desired, live); errors.As(conflict, new(*ownership.ConflictError)) {
 			return refusalFor(key, live, errors.Join(conflict, err))
 		}
 	}
 	step := Step{Action: Invalid, Key: key, Live: live.DeepCopy(), Reason: text.EventMessage(err.Error()), Err: err}
 	step.IsHeld = true
-	if !errors.As(err, new(*field.Error)) && !apierrors.IsInvalid(err) {
+	if !isAboutFields(err) {
 		// An edit may not be needed to mend it, so it is worth a retry.
 		step.Action = Blocked
 		step.HasFailed = true
 	}
 	return step
+}
+
+// isAboutFields reports whether err says that something the caller or its user wrote is wrong.
+func isAboutFields(err error) bool {
+	var several utilerrors.Aggregate
+	if errors.As(err, &several) {
+		return !slices.ContainsFunc(several.Errors(), func(one error) bool { return !isAboutFields(one) })
+	}
+	return errors.As(err, new(*field.Error)) || apierrors.IsInvalid(err)
 }
 
 // held returns what is left of a member's first step when it must not be written.

@@ -27,11 +27,11 @@ type MoveOutOptions struct {
 // before other code takes them over. Owner references, your own keys and the spec stay,
 // and nothing is created or deleted. Stop reconciling first, or the keys come back.
 //
-// Its first three arguments are those of [Compute], and it fails where that would. It
-// covers the desired Services and, with Options.Prune, the others that have our claim.
+// Its other arguments are those of [Compute], and it fails where that would. It
+// covers the desired Services, even those that are held or in error, and, with Options.Prune, the others that have our claim.
 // A desired Service that belongs to another owner is a conflict.
-func MoveOut(desired, live []*corev1.Service, opts Options, moveOut MoveOutOptions) (Plan, error) {
-	p, err := newPlanner(desired, opts)
+func MoveOut(desired, live []*corev1.Service, opts Options, moveOut MoveOutOptions, members ...Member) (Plan, error) {
+	p, err := newPlanner(desired, opts, members...)
 	if err != nil {
 		return Plan{}, err
 	}
@@ -39,8 +39,8 @@ func MoveOut(desired, live []*corev1.Service, opts Options, moveOut MoveOutOptio
 	if err := index(live, liveByKey); err != nil {
 		return Plan{}, err
 	}
-	listedReferences := make(map[types.NamespacedName][]metav1.OwnerReference, len(desired))
-	for _, svc := range desired {
+	listedReferences := make(map[types.NamespacedName][]metav1.OwnerReference, len(p.set))
+	for _, svc := range servicesOf(p.set) {
 		listedReferences[shape.Key(svc)] = svc.OwnerReferences
 	}
 

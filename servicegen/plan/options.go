@@ -27,7 +27,7 @@ type Options struct {
 	// Prune deletes the Services that have our exact claim and are not desired.
 	// From one that others share, it only withdraws. A prune waits for each desired Service that
 	// is absent or not ready, could reach the same pods, and is no less open. If the owner is a
-	// built-in workload, which other controllers may serve too, it needs Ownership.Name or Spare.
+	// built-in workload, which other controllers may serve too, it needs Ownership.Name.
 	Prune bool
 	// Spare, if set, reports the Services that Prune and [Teardown] leave alone. It must not edit live.
 	Spare func(live *corev1.Service) bool
@@ -84,26 +84,15 @@ func newPlanner(desired []*corev1.Service, opts Options, members ...Member) (pla
 	claimErrs := p.setUpClaim()
 	mergeErrs := p.setUpMerger()
 	recreateErrs := policy.ValidateRecreate(opts.Recreate, recreatePath)
-	errs := slices.Concat(memberErrs, validateSet(desired), recreateErrs, claimErrs, mergeErrs)
+	errs := slices.Concat(memberErrs, validateSet(set, hasHold), recreateErrs, claimErrs, mergeErrs)
 	if len(claimErrs) == 0 { // These depend on the claim.
 		errs = append(errs, p.validateProofOfOwnership()...)
-		errs = append(errs, p.validatePruning(desired)...)
+		errs = append(errs, p.validatePruning()...)
 	}
 	if len(errs) > 0 {
 		return planner{}, rules.AsError(errs)
 	}
 	return p, nil
-}
-
-func validateSet(desired []*corev1.Service) field.ErrorList {
-	pathOf := func(i int) *field.Path { return desiredPath.Index(i) }
-	var errs field.ErrorList
-	for i, svc := range desired {
-		if svc == nil {
-			errs = append(errs, field.Required(pathOf(i), "is nil"))
-		}
-	}
-	return append(errs, policy.Clashes(desired, pathOf)...)
 }
 
 func (p *planner) setUpClaim() field.ErrorList {

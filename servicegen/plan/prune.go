@@ -40,12 +40,27 @@ func (p *planner) planTeardown(live *corev1.Service) []Step {
 	}
 	step := &steps[0]
 	step.Controller = p.Ownership.Name
+	if err := p.undecided(step); err != nil {
+		refusal := refusalFor(step.Key, live, err)
+		refusal.IsUndesired = true
+		return []Step{refusal}
+	}
 	step.Cleanup = false // One failure is no reason to keep the others.
 	isGoing := step.Action == Delete || live.DeletionTimestamp != nil
 	if isGoing && len(live.Finalizers) > 0 {
 		return append(steps, step.waiting(policy.FinalizerPoll, "its finalizers have yet to run"))
 	}
 	return steps
+}
+
+// undecided returns an error for a Service that stays only because its claim has no name. It is
+// most likely ours, so the teardown must not count as done.
+func (p *planner) undecided(step *Step) error {
+	judgement, _ := p.judge(nil, step.Live)
+	if len(step.Warnings) == 0 || !judgement.LacksOnlyName {
+		return nil
+	}
+	return &BlockedError{Service: step.Key, Reason: step.Warnings[0]}
 }
 
 // reportIfTaken returns a conflict for a Service that would be ours to delete, if another
@@ -117,7 +132,7 @@ func (p *planner) mayInherit(judgement ownership.Judgement) bool {
 func leftoverWarning(judgement ownership.Judgement) string {
 	cause := "it has only part of our claim, as after an orphaning or a restore"
 	if judgement.LacksOnlyName {
-		cause = "its claim names no controller, so another may have made it"
+		cause = `its claim names no controller, and Ownership.FormerNames does not list ""`
 	}
 	return "not desired, and not pruned because " + cause + ": delete it if nothing needs it"
 }

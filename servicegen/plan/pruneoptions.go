@@ -56,18 +56,18 @@ func missingNamespace(namespace string) *field.Error {
 
 // validateSoleController refuses to prune where two controllers would delete each other's
 // Services. A custom resource has one controller, but any may give a workload a Service.
-// With Spare, the caller tells its own from the others.
 func (p *planner) validateSoleController() field.ErrorList {
-	if p.Spare != nil || !isBuiltInWorkload(p.Owner.GVK.GroupKind()) {
+	if !isBuiltInWorkload(p.Owner.GVK.GroupKind()) {
 		return nil
 	}
 	const cause = "other controllers may give this workload Services too, "
+	ownsUnnamed := slices.Contains(p.Ownership.FormerNames, "")
 	switch marker := p.Ownership.Marker; {
-	case reflect.DeepEqual(marker, ownership.Marker{}) && p.Ownership.Name == "":
+	case reflect.DeepEqual(marker, ownership.Marker{}) && p.Ownership.Name == "" && !ownsUnnamed:
 		return field.ErrorList{
 			field.Required(field.NewPath("Ownership", "Name"), cause+"so pruning needs your controller's name"),
 		}
-	case reflect.DeepEqual(marker, ownership.NoMarker()):
+	case reflect.DeepEqual(marker, ownership.NoMarker()) && p.Spare == nil: // With Spare, the caller tells.
 		return field.ErrorList{
 			field.Required(field.NewPath("Ownership", "Marker"), cause+"so pruning needs a marker, or Spare"),
 		}
@@ -86,7 +86,7 @@ func isBuiltInWorkload(kind schema.GroupKind) bool {
 }
 
 // validatePruning refuses the options under which a Service would never be pruned.
-func (p *planner) validatePruning(desired []*corev1.Service) field.ErrorList {
+func (p *planner) validatePruning() field.ErrorList {
 	if !p.Prune {
 		return nil
 	}
@@ -100,8 +100,9 @@ func (p *planner) validatePruning(desired []*corev1.Service) field.ErrorList {
 	}
 	errs := p.validateSoleController()
 	reported := sets.New[string]()
-	for _, svc := range desired {
-		if svc == nil {
+	for _, member := range p.set {
+		svc := member.Service
+		if svc == nil || member.Err != nil {
 			continue
 		}
 		if svc.Namespace != "" && !p.prunesIn(svc.Namespace) && !reported.Has(svc.Namespace) {

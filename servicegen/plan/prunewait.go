@@ -59,8 +59,8 @@ func (p *planner) unreadyMembers(steps []Step) []unreadyMember {
 		switch {
 		case member.Err != nil:
 			candidate.Desired = nil
-		case candidate.Live != nil && last.Action == None:
-			// What a scope or a hold leaves as it is will not change by waiting.
+		case candidate.Live != nil && last.Action == None && !last.IsBehind:
+			// What a scope leaves as it is will not change by waiting.
 			candidate.Desired = candidate.Live
 		}
 		if last.Action.Writes() || candidate.IsReady() {
