@@ -173,6 +173,7 @@ var cases = []struct {
 
 func TestConnections(t *testing.T) {
 	r := startRig(t)
+	playMirrorCases(t, r)
 	for range *repeat {
 		for _, c := range cases {
 			for _, w := range []writer{operator, clientGo, plainUpdate} {
