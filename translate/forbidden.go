@@ -1,11 +1,13 @@
 package translate
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/svckit/svckit/internal/cloud"
 	"github.com/svckit/svckit/internal/shape"
@@ -86,15 +88,21 @@ func (p *pass) restrict() ([]SidePlan, error) {
 			closeAsAsked(desired, withRestrictionsOf(p.Source, wanted.service))
 		}
 	}
-	if equality.Semantic.DeepEqual(desired, p.Target) {
+	// The server shows the source, so a saved one could only come back after its user's delete.
+	dropsSaved := p.Uncached && metav1.HasAnnotation(p.Target.ObjectMeta, restoreAnnotation)
+	if !dropsSaved && equality.Semantic.DeepEqual(desired, p.Target) {
 		return nil, nil
 	}
 
 	desired.Finalizers = nil
 	shape.ClearAllocations(&desired.Spec)
 	merged, err := mergeWhole(desired, p.Target)
-	if err != nil || merged.Service == nil {
+	if err != nil {
 		return nil, refuse(Target, err)
+	}
+	body := cmp.Or(merged.Service, p.Target.DeepCopy())
+	if dropsSaved {
+		delete(body.Annotations, restoreAnnotation)
 	}
 	state := p.State
 	if !slices.Equal(desired.Spec.LoadBalancerSourceRanges, p.Target.Spec.LoadBalancerSourceRanges) && !state.isZero() {
@@ -102,9 +110,9 @@ func (p *pass) restrict() ([]SidePlan, error) {
 		const f = plan.FieldLoadBalancerSourceRanges
 		sum := p.storedSums(Target, desired)[f]
 		state = receipt{f: {source: sum, target: sum}}.amend(state)
-		p.storeState(merged.Service, state)
+		p.storeState(body, state)
 	}
-	steps, err := p.steps(Target, merged.Service, merged.Loses, "gives up what its refused source may not have")
+	steps, err := p.steps(Target, body, merged.Loses, "gives up what its refused source may not have")
 	if err != nil || steps[0].Action != plan.Update {
 		return nil, err
 	}

@@ -282,6 +282,15 @@ func TestBorrowedAllocations(t *testing.T) {
 			put(source, ""), passes(creating...), passes(takingAddress...),
 			remove(source), settles(steps{deleteTarget}), isGone(source),
 		}},
+		{"a source that was saved in vain is dropped by a pass that carries an edit", addresses, []act{
+			bystander(source, address), put(source, ""), passes(creating...), stops("already allocated", takingAddress...),
+			label(source, "a: x"), passesUncached(carrying...), remove(source), settles(steps{deleteTarget}),
+		}},
+		{"it is dropped by a pass that is refused", addresses, []act{
+			bystander(source, address), put(source, ""), passes(creating...), stops("already allocated", takingAddress...),
+			usePreset(&translate.Untrusted{Types: []corev1.ServiceType{corev1.ServiceTypeExternalName}}),
+			passesUncached(updateTarget, invalidSource), remove(source), settles(steps{deleteTarget}),
+		}},
 		{"a finalizer only delays the recreate", addresses, []act{
 			put(source, "finalizers: "+aFinalizer), passes(creating...),
 			passes(updateTarget, deleteSource, waitSource, waitTarget), passes(waitSource),

@@ -323,6 +323,16 @@ func passes(want ...synctest.Step) act {
 	}}
 }
 
+// passesUncached is passes, for a caller that says it has read from the servers. The pass may be refused.
+func passesUncached(want ...synctest.Step) act {
+	return act{fmt.Sprint("a pass over what the servers show has ", want), func(w *world) {
+		pair := w.Pair(w.Context())
+		pair.Uncached = true
+		got, _, err := w.PassOver(w.Context(), pair)
+		require.Equal(w, want, got, "%v", err)
+	}}
+}
+
 // passesStale is passes, with what the stopped caches show.
 func passesStale(want ...synctest.Step) act {
 	return act{fmt.Sprint("a pass over the stopped caches has ", want), func(w *world) {

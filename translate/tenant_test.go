@@ -131,7 +131,10 @@ func (t *tenant) act() {
 	if !t.isCaughtUp {
 		fails(fixture.Pick(t.roll, source, target), 1).run(t.world)
 	}
-	_, _, _ = t.Pass(t.Context())
+	taken, _, _ := t.Pass(t.Context())
+	if slices.Contains(taken, createSource) {
+		t.isCaughtUp = false // The target follows a source that was saved on it only in the next pass.
+	}
 	t.servers[source].Reset()
 	t.servers[target].Reset()
 }

@@ -47,8 +47,8 @@ func (p *pass) write(result merged, borrowed sets.Set[plan.Field], seen observat
 	if isNew {
 		p.storeState(w.target, w.next)
 	}
-	if !borrowed.Has(plan.FieldClusterIP) {
-		// While the address is still to be borrowed, the source that we read may be one
+	if p.Uncached || !borrowed.Has(plan.FieldClusterIP) {
+		// While the address is still to be borrowed, a source from a cache may be one
 		// that we have deleted since, and then the saved one is all that is left.
 		delete(w.target.Annotations, restoreAnnotation)
 	}

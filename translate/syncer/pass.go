@@ -88,7 +88,8 @@ func (p *pass) isTargetHere(ctx context.Context, source *corev1.Service) (bool, 
 		return false, nil // We could read the source, so this is another cluster.
 	}
 	// In-memory servers count their UIDs up, so the marks must be the same too.
-	return same != nil && same.UID == source.UID && same.Annotations[sourcemark.Annotation] == source.Annotations[sourcemark.Annotation], err
+	return same != nil && same.UID == source.UID &&
+		same.Annotations[sourcemark.Annotation] == source.Annotations[sourcemark.Annotation], err
 }
 
 // mostRounds is enough for a write, the State with its answer, and that write's own answer, on each side.
