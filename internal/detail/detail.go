@@ -26,6 +26,9 @@ type Step struct {
 	// Successor is the body of a write that a later pass is to send. It is set on a delete that
 	// begins a recreate, on an eviction, and on a wait for another Service's node port or address.
 	Successor *corev1.Service
+	// Parking, if set, is the body of an update that has to come before the step's own. It keeps the
+	// server from copying back the nodePorts that the step leaves out.
+	Parking *corev1.Service
 	// Needs names the Services whose earlier steps free a node port or address that this one
 	// claims. If one of those fails, this step is skipped.
 	Needs []types.NamespacedName

@@ -14,11 +14,16 @@ const (
 	MirroringController = "endpointslicemirroring-controller.k8s.io"
 )
 
+// BridgeManager manages the slices that serve a port while its name changes.
+const BridgeManager = "bridge.svckit"
+
 // ValidateManager checks the name under which a caller manages EndpointSlices.
 func ValidateManager(manager string, path *field.Path) field.ErrorList {
 	switch manager {
 	case "":
 		return field.ErrorList{field.Required(path, "a name for your controller, such as my-operator.example.com")}
+	case BridgeManager:
+		return field.ErrorList{field.Invalid(path, manager, "is reserved for svckit")}
 	case SliceController, MirroringController:
 		return field.ErrorList{field.Invalid(path, manager, "is a controller of Kubernetes, which would delete the slices")}
 	}

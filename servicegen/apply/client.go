@@ -59,8 +59,8 @@ type Client interface {
 	// given what does not depend on the owner's UID: an orphaned Service then stays orphaned.
 	ConfirmOwner(ctx context.Context, namespace string, ref metav1.OwnerReference) (bool, error)
 
-	// EndpointsClient returns the client for slices, or nil if there is none. It is called
-	// only for a Service that has backends, or had them.
+	// EndpointsClient returns the client for slices, or nil if there is none. It is called for
+	// a Service that has backends or had them, for a rename of a port, and before a prune.
 	EndpointsClient() EndpointsClient
 }
 

@@ -54,7 +54,7 @@ func TestAHolderLosesNothingForAWriteThatIsRefused(t *testing.T) {
 		{
 			name:    "it gets its node port back after what a dry run cannot see",
 			desired: services{pinned("holder", 0), pinned("new", 30001, outOfRange)},
-			writes:  []servicetest.Verb{update, create, update},
+			writes:  []servicetest.Verb{update, update, create, update},
 		},
 		{
 			name:    "it gets its address back",

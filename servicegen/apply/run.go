@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -27,6 +28,9 @@ import (
 // *[RecreateError] if that fails too. Once the delete is sent, these requests go out even if ctx
 // is cancelled, and are tried again for some seconds after an error that may pass.
 //
+// An update that renames a port goes over a bridge of slices, if the client may write those. Run
+// then waits, for at most 15 seconds, until Kubernetes' own slices have the new name.
+//
 // The Result is complete even with an error, which joins the refusals and the failures, and
 // spells out the first twenty. A create that merely finds its name taken, or a write that finds a
 // slice changed, is neither: that is the [Hidden] outcome and a short RequeueAfter.
@@ -34,8 +38,10 @@ func Run(ctx context.Context, applier Applier, p plan.Plan) (Result, error) {
 	r := newRunner(applier, p)
 	var errs []error
 	for i := range p.Steps {
+		errs = append(errs, r.finishBridgeBefore(ctx, &p.Steps[i])...)
 		errs = append(errs, r.take(ctx, &p.Steps[i])...)
 	}
+	errs = append(errs, r.finishBridge(ctx)...)
 	return r.result, policy.JoinErrors(errs)
 }
 
@@ -56,6 +62,8 @@ func RunEach(
 	var err error
 	for _, step := range p.Steps {
 		wasRun := false
+		// The caller may take long before it runs the step, and a bridge must not stay meanwhile.
+		err = cmp.Or(err, policy.JoinErrors(r.finishBridgeBefore(ctx, &step)))
 		if err == nil {
 			err = around(step, sync.OnceValue(func() error {
 				wasRun = true
@@ -70,7 +78,8 @@ func RunEach(
 			r.take(ctx, &step)
 		}
 	}
-	return r.result, err
+	bridgeErr := policy.JoinErrors(r.finishBridge(ctx))
+	return r.result, cmp.Or(err, bridgeErr)
 }
 
 // runner is one run of a plan.
@@ -89,6 +98,9 @@ type runner struct {
 	// sliceVersions has the resourceVersion of each slice that has been written. A slice is
 	// written twice if it is confirmed first, and a webhook may edit it even then.
 	sliceVersions map[types.NamespacedName]string
+	// bridged is the Service that may have a bridge, which waits for its slices until bridgeEnds.
+	bridged *corev1.Service
+	bridgeEnds time.Time
 }
 
 // progress is what has become of one Service.
@@ -150,6 +162,9 @@ func (r *runner) record(outcome Outcome) []error {
 	}
 	if step.Kind == "" {
 		outcome.existing = r.recordService(&outcome)
+		if hasBridgeNote(outcome.existing) {
+			r.noteBridge(outcome.existing)
+		}
 	} else {
 		r.recordSlice(&outcome)
 	}

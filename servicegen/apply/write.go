@@ -30,8 +30,10 @@ func (r *runner) write(ctx context.Context, step plan.Step) (*corev1.Service, er
 			return nil, err
 		}
 		return r.completeCreate(ctx, step, created)
+	case step.Action == plan.Update && hasBody && hasLive && step.Parking != nil:
+		return r.updateByParking(ctx, step)
 	case step.Action == plan.Update && hasBody && hasLive:
-		return r.client.Update(ctx, step.Live.DeepCopy(), step.Service.DeepCopy())
+		return r.update(ctx, step.Live, step.Service)
 	case step.Action == plan.Delete && hasLive:
 		_, err := r.delete(ctx, step.Live)
 		return nil, err

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/svckit/svckit/servicegen/plan"
 )
 
@@ -320,15 +322,11 @@ func TestContestedPins(t *testing.T) {
 			},
 		},
 		{
-			name: "a moved port gets its name back though the server refuses its own changes",
+			name: "a port that an earlier release moved gets its name back though the server refuses its own changes",
 			passes: []pass{
-				{desired: both(30001, 30002), want: []planned{{plan.Create, "a"}, {plan.Create, "b"}}},
+				{desired: both(0, 30001), want: []planned{{plan.Create, "a"}, {plan.Create, "b"}}},
 				{
-					desired: []string{twoPorts("a", 30002, 8081), pinning("b", 30001)},
-					want:    []planned{{plan.Update, "a"}, {plan.Wait, "a"}, {plan.Update, "b"}},
-					says:    "moving-30001-tcp-http",
-				},
-				{
+					first: editing("a", func(svc *corev1.Service) { svc.Spec.Ports[0].Name = "moving-30001-tcp-http" }),
 					desired: []string{twoPorts("a", 30002, 8081), pinning("b", 30001)},
 					want:    []planned{{plan.Update, "a"}, {plan.Wait, "a"}, {plan.None, "b"}},
 				},
@@ -341,14 +339,11 @@ func TestContestedPins(t *testing.T) {
 			},
 		},
 		{
-			name: "a moved port gets its name back though desired has become invalid",
+			name: "a port that an earlier release moved gets its name back though desired has become invalid",
 			passes: []pass{
-				{desired: []string{pinning("a", 30001)}, want: []planned{{plan.Create, "a"}}},
+				{desired: both(0, 30001), want: []planned{{plan.Create, "a"}, {plan.Create, "b"}}},
 				{
-					desired: both(0, 30001),
-					want:    []planned{{plan.Update, "a"}, {plan.Wait, "a"}, {plan.Create, "b"}},
-				},
-				{
+					first: editing("a", func(svc *corev1.Service) { svc.Spec.Ports[0].Name = "moving-30001-tcp-http" }),
 					desired: []string{"a: type: Bad, ports: [{port: 1}]", pinning("b", 30001)},
 					want:    []planned{{plan.Update, "a"}, {plan.Invalid, "a"}, {plan.None, "b"}},
 					stored:  both(0, 30001),

@@ -1,15 +1,12 @@
 package plan
 
 import (
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/shape"
@@ -67,13 +64,13 @@ func (h *evictable) evict(values sets.Set[shape.Allocation]) (Step, bool) {
 	s := &body.Spec
 	var touched []Field
 	for i := range s.Ports {
-		// The server copies an omitted nodePort back by the port's name, so only a port
-		// under another name gets a new one.
 		if port := &s.Ports[i]; values.Has(shape.Allocation{NodePort: port.NodePort}) {
-			port.Name = movingName(port)
 			port.NodePort = 0
 			touched = []Field{FieldPorts}
 		}
+	}
+	if len(touched) > 0 {
+		s.Ports = slices.DeleteFunc(s.Ports, isParked)
 	}
 	if values.Has(shape.Allocation{NodePort: s.HealthCheckNodePort}) {
 		s.HealthCheckNodePort = 0
@@ -96,25 +93,18 @@ func (h *evictable) evict(values sets.Set[shape.Allocation]) (Step, bool) {
 	// An update would have the server copy these two back as well.
 	recreateOn := slices.Concat(h.merger.RecreateOn, []Field{FieldClusterIP, FieldHealthCheckNodePort})
 	step, err := h.interimWrite(body, recreateOn, h.recreate)
+	if err == nil && step.Action == Update {
+		step.Parking = parking(h.live, step.Service)
+	}
 	// Behind finalizers the step is a mere delete, and the create would have to wait.
 	return step, err == nil && (step.Action == Update || step.Action == Recreate)
 }
 
-// movingName returns the name that a port has for one pass, while it gets a new nodePort.
-// It ends in the port's real name, where there is one and it fits.
-func movingName(port *corev1.ServicePort) string {
-	protocol := strings.ToLower(string(shape.Protocol(port.Protocol)))
-	name := fmt.Sprintf("moving-%d-%s", port.NodePort, protocol)
-	if full := name + "-" + port.Name; port.Name != "" && len(full) <= validation.DNS1123LabelMaxLength {
-		return full
-	}
-	return name
-}
-
-// movingPattern matches what movingName returns, and captures the real name.
+// movingPattern matches the name that earlier releases gave a port to move it off its nodePort:
+// moving-<nodePort>-<protocol>, and then its real name if that fitted. It captures the real name.
 var movingPattern = regexp.MustCompile(`^moving-\d+-(?:tcp|udp|sctp)(?:-(.+))?$`)
 
-// restoreNamesBefore returns steps, unless an eviction has left a port renamed. The port then
+// restoreNamesBefore returns steps, unless an earlier release has left a port renamed. The port then
 // gets its name back in an update that does nothing else, because the server may refuse the
 // Service's own changes, or they may have to wait, for any length of time.
 func (s *claimedService) restoreNamesBefore(steps []Step) []Step {

@@ -55,7 +55,7 @@ func dealPins(random *rand.Rand) []*corev1.Service {
 }
 
 // Whatever the pins, and whichever Service is held, no write fails, the passes end within
-// three, and no port is left under another name. With recreates and no hold, every pin is met.
+// two, and no spare port is left. With recreates and no hold, every pin is met.
 func TestContestedPinsConvergeOrBlock(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	passesTaken := map[int]int{}
@@ -88,14 +88,14 @@ func TestContestedPinsConvergeOrBlock(t *testing.T) {
 				break
 			}
 			require.Positive(t, p.Writes(), "waiting for nothing: %s", history)
-			require.Less(t, pass, 3, history)
+			require.Less(t, pass, 2, history)
 		}
 
 		last := compute()
 		require.Zero(t, last.Writes(), "%sthen\n%s", history, last)
 		for _, svc := range server.Services() {
 			for _, port := range svc.Spec.Ports {
-				require.NotContains(t, port.Name, "moving", history)
+				require.NotContains(t, port.Name, "parked", history)
 			}
 		}
 		if opts.Recreate == plan.RecreateAlways && held == "" {
@@ -108,5 +108,4 @@ func TestContestedPinsConvergeOrBlock(t *testing.T) {
 	}
 	t.Log("passes taken:", passesTaken)
 	require.NotZero(t, passesTaken[2])
-	require.NotZero(t, passesTaken[3])
 }

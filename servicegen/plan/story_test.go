@@ -166,7 +166,7 @@ func requireRanAsPlanned(t *testing.T, server *servicetest.Server, p plan.Plan, 
 	requests, waits := p.Writes(), false
 	for _, outcome := range result.Outcomes {
 		require.Contains(t, asPlanned, outcome.State, outcome.String())
-		if outcome.Step.Action == plan.Recreate {
+		if outcome.Step.Action == plan.Recreate || outcome.Step.Parking != nil {
 			requests++
 		}
 		waits = waits || outcome.Step.Action == plan.Wait

@@ -26,6 +26,10 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, update, delete]
+  # Optional: with these, a port is renamed and a Service replaced without a dropped connection.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    verbs: [list, create, delete]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]

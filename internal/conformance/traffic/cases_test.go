@@ -96,7 +96,7 @@ var cases = []struct {
 		s.change(app{ports: web8080, services: listing(corev1.ServicePort{Port: 80, TargetPort: intstr.FromString("web")})})
 		s.rollOut()
 	}},
-	{name: "a container port is renamed", onlyPlain: true, play: func(s *scene) {
+	{name: "a container port is renamed", play: func(s *scene) {
 		s.start(app{ports: http8080})
 		s.watch(web, 8080)
 		s.change(app{ports: web8080})
@@ -127,19 +127,19 @@ var cases = []struct {
 		s.finish()
 		s.watchNames(8080, web)
 	}},
-	{name: "a port is renamed", onlyPlain: true, play: func(s *scene) {
+	{name: "a port is renamed", play: func(s *scene) {
 		s.start(app{ports: http8080, services: listing(corev1.ServicePort{Name: "http", Port: 8080})})
 		s.watch(web, 8080)
 		s.change(app{ports: http8080, services: listing(corev1.ServicePort{Name: "web", Port: 8080})})
 	}},
-	{name: "a lone unnamed port gets a neighbour", onlyPlain: true, play: func(s *scene) {
+	{name: "a lone unnamed port gets a neighbour", play: func(s *scene) {
 		s.start(app{ports: http8080, services: listing(corev1.ServicePort{Port: 8080})})
 		s.watch(web, 8080)
 		s.change(app{ports: http8080, services: listing(
 			corev1.ServicePort{Name: "port-8080", Port: 8080}, corev1.ServicePort{Name: "metrics", Port: 9090},
 		)})
 	}},
-	{name: "two Services swap node ports", onlyPlain: true, play: func(s *scene) {
+	{name: "two Services swap node ports", play: func(s *scene) {
 		pinning := func(name string, nodePort int32) servicegen.Template {
 			return servicegen.Template{Name: name, Spec: corev1.ServiceSpec{
 				Type: corev1.ServiceTypeNodePort, Ports: servicePorts{{Name: "http", Port: 8080, NodePort: nodePort}},

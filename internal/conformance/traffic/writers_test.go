@@ -121,7 +121,9 @@ func (w *writers) throughClientGo(ctx context.Context, d *appsv1.Deployment, a a
 	opts := planOptions()
 	opts.Owner = workload.Owner
 	opts.Ownership.Name = web
-	result, err := apply.Reconcile(ctx, apply.ClientGo(w.clientset.CoreV1().Services), desired, opts)
+	c := apply.ClientGo(w.clientset.CoreV1().Services)
+	c.Endpoints = apply.ClientGoEndpoints(w.clientset.DiscoveryV1().EndpointSlices)
+	result, err := apply.Reconcile(ctx, c, desired, opts)
 	after, err := result.Retry(err)
 	return ctrl.Result{RequeueAfter: after}, err
 }

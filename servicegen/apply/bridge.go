@@ -1,0 +1,272 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/svckit/svckit/internal/cloud"
+	"github.com/svckit/svckit/internal/keys"
+	"github.com/svckit/svckit/internal/policy"
+	"github.com/svckit/svckit/internal/renames"
+	"github.com/svckit/svckit/internal/shape"
+	"github.com/svckit/svckit/servicegen/plan"
+)
+
+// A bridge is a copy of a Service's slices that has a port under its new name too. It serves the
+// port from the rename until the Service's own slices have followed. No one keeps its addresses
+// right, so it goes in the same run, and a note on the Service covers a crash. The stored format
+// is described in docs/formats.md.
+const (
+	bridgeAnnotation = policy.KeyPrefix + "bridge"
+	bridgeNote       = "v1"
+
+	// These add up to the 30 seconds within which a bridge is gone.
+	timeToBuild  = 5 * time.Second
+	timeToFollow = 15 * time.Second
+	timeToRemove = 10 * time.Second
+	bridgePoll   = 100 * time.Millisecond
+
+	bridgeRights = "list, create and delete on endpointslices.discovery.k8s.io"
+)
+
+func hasBridgeNote(svc *corev1.Service) bool {
+	return svc != nil && svc.Annotations[bridgeAnnotation] == bridgeNote
+}
+
+// update sends an update of a Service, over a bridge if it renames a port.
+//
+//  1. If the selector moves, remove a bridge that a crash has left.
+//  2. Note the bridge, and build it. If that is not allowed, warn and go on.
+//  3. Send the update. [runner.removeBridge] follows when the Service's steps are over.
+func (r *runner) update(ctx context.Context, live, body *corev1.Service) (*corev1.Service, error) {
+	// 1. A left bridge.
+	if hasBridgeNote(live) && !maps.Equal(live.Spec.Selector, body.Spec.Selector) {
+		_ = r.deleteBridge(ctx, live) // Closing does not wait, and removeBridge reports what is left.
+	}
+
+	// 2. A new bridge. Slices that are neither Kubernetes' nor ours may never follow.
+	body = body.DeepCopy()
+	names := renames.Of(&live.Spec, &body.Spec).Bridgeable
+	if len(names) > 0 && (shape.SelectsPods(&live.Spec) || notedManager(live) != "") {
+		noted, err := r.buildBridge(ctx, live, names)
+		if noted != nil {
+			live = noted
+			body.ResourceVersion = noted.ResourceVersion
+			body.Annotations = keys.Put(body.Annotations, bridgeAnnotation, bridgeNote)
+		}
+		if err != nil && mayPass(err) && !closes(live, body) {
+			return nil, fmt.Errorf("bridge the change of a port's name: %w", err)
+		}
+		if err != nil {
+			r.warnOfGap(live, err)
+		}
+	}
+
+	// 3. The update. Clients decode into their arguments.
+	if r.bridged != nil {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, r.bridgeEnds)
+		defer cancel()
+	}
+	return r.client.Update(ctx, live.DeepCopy(), body)
+}
+
+// mayPass reports whether another pass could succeed where this error was met.
+func mayPass(err error) bool {
+	isRefusal := errors.Is(err, errors.ErrUnsupported) || isClientError(err)
+	return !isRefusal || apierrors.IsConflict(err) || apierrors.IsTooManyRequests(err)
+}
+
+// closes reports whether the update shuts out a client or takes a port away.
+func closes(live, body *corev1.Service) bool {
+	kept := make(map[shape.PortID]bool, len(body.Spec.Ports))
+	for i := range body.Spec.Ports {
+		kept[shape.IDOf(&body.Spec.Ports[i])] = true
+	}
+	isDropped := func(port corev1.ServicePort) bool { return !kept[shape.IDOf(&port)] }
+	return cloud.IsLessOpen(body, live) || slices.ContainsFunc(live.Spec.Ports, isDropped)
+}
+
+func (r *runner) warnOfGap(svc *corev1.Service, cause error) {
+	r.result.Warnings = append(r.result.Warnings, fmt.Sprintf(
+		"Service %s drops connections for a moment as a port changes its name: "+
+			"a change without a gap needs %s (%v)", shape.Key(svc), bridgeRights, cause))
+}
+
+// buildBridge returns the Service as stored with the note, or nil if it did not get that far.
+func (r *runner) buildBridge(ctx context.Context, live *corev1.Service, names map[string]string) (*corev1.Service, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeToBuild)
+	defer cancel()
+	own, _, err := r.slicesOf(ctx, live)
+	copies := bridgeSlices(live, own, names)
+	if err != nil || len(copies) == 0 {
+		return nil, err
+	}
+
+	// A bridge that we may create and not delete would stay for good, so try a delete first.
+	client := r.client.EndpointsClient()
+	if err := client.DeleteSlice(ctx, sliceKey(copies[0]), metav1.Preconditions{}); err != nil && !apierrors.IsNotFound(err) {
+		return nil, err
+	}
+	// The note is written even if live has it, since the write proves that live is current.
+	noted := live.DeepCopy()
+	noted.Annotations = keys.Put(noted.Annotations, bridgeAnnotation, bridgeNote)
+	noted, err = r.client.Update(ctx, live.DeepCopy(), noted)
+	if err != nil {
+		return nil, err
+	}
+	r.noteBridge(noted)
+	if hasBridgeNote(live) {
+		if err := r.deleteBridge(ctx, live); err != nil {
+			return noted, err
+		}
+	}
+	for i, slice := range copies {
+		if _, err := client.CreateSlice(ctx, slice); err != nil {
+			if i > 0 {
+				break // Some of the backends will do for a moment.
+			}
+			return noted, err
+		}
+	}
+	return noted, nil
+}
+
+// noteBridge has the bridge of a Service removed when its steps are over.
+func (r *runner) noteBridge(svc *corev1.Service) {
+	if r.bridged == nil {
+		r.bridged = svc
+		r.bridgeEnds = time.Now().Add(timeToFollow) //nolint:forbidigo // A bridge's life is bounded by the clock.
+	}
+}
+
+// finishBridgeBefore removes the open bridge, unless the step is another of its Service's.
+func (r *runner) finishBridgeBefore(ctx context.Context, step *plan.Step) []error {
+	if r.bridged == nil || shape.Key(r.bridged) == cmp.Or(step.BackendsOf, step.Key) {
+		return nil
+	}
+	return r.finishBridge(ctx)
+}
+
+// finishBridge is removeBridge for a Service whose outcomes are recorded already.
+func (r *runner) finishBridge(ctx context.Context) []error {
+	if r.bridged == nil {
+		return nil
+	}
+	key := shape.Key(r.bridged)
+	stored, err := r.removeBridge(ctx)
+	if err != nil {
+		step := plan.Step{Action: plan.Delete, Kind: plan.KindEndpointSlice, Key: key, Reason: "the bridge of a renamed port"}
+		step.BackendsOf = key
+		return r.record(Outcome{Step: step, State: Failed, Err: err})
+	}
+	if stored != nil {
+		r.replaceStored(key, stored)
+	}
+	return nil
+}
+
+// replaceStored makes the result show a later version of a Service.
+func (r *runner) replaceStored(key types.NamespacedName, stored *corev1.Service) {
+	replace := func(svc **corev1.Service) {
+		if *svc != nil {
+			*svc = stored
+		}
+	}
+	now := r.services[key]
+	replace(&now.existing)
+	replace(&now.written)
+	r.services[key] = now
+	for i := range slices.Backward(r.result.Outcomes) {
+		if outcome := &r.result.Outcomes[i]; outcome.Step.Key == key && outcome.Step.Kind == "" {
+			replace(&outcome.Stored)
+			replace(&outcome.existing)
+			return
+		}
+	}
+}
+
+// removeBridge waits for the Service's own slices to follow, and deletes the open bridge and then
+// its note, even if ctx is cancelled. It returns the Service as stored, or nil if that is gone.
+func (r *runner) removeBridge(ctx context.Context) (*corev1.Service, error) {
+	svc, ends := r.bridged, r.bridgeEnds
+	r.bridged = nil
+	waiting, stopWaiting := context.WithDeadline(ctx, ends)
+	defer stopWaiting()
+	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), ends.Add(timeToRemove))
+	defer cancel()
+
+	// A write that failed may have landed, so only the server knows the ports' names.
+	current, known := r.lookUp(ctx, shape.Key(svc))
+	if !known {
+		current = cmp.Or(r.services[shape.Key(svc)].written, svc)
+	}
+	if current == nil || current.UID != svc.UID {
+		return nil, r.deleteBridge(ctx, svc)
+	}
+	r.awaitOwnSlices(waiting, current)
+	if err := r.deleteBridge(ctx, svc); err != nil {
+		return nil, err
+	}
+	return r.amend(ctx, current, func(svc *corev1.Service) { delete(svc.Annotations, bridgeAnnotation) })
+}
+
+// awaitOwnSlices returns when the bridge is no longer needed, or ctx ends.
+func (r *runner) awaitOwnSlices(ctx context.Context, svc *corev1.Service) {
+	ticker := time.NewTicker(bridgePoll)
+	defer ticker.Stop()
+	for shape.SelectsPods(&svc.Spec) { // Slices of ours have been written by now.
+		own, bridge, err := r.slicesOf(ctx, svc)
+		if err == nil && !needsBridge(svc, own, bridge) || err != nil && !mayPass(err) {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
+
+func (r *runner) deleteBridge(ctx context.Context, svc *corev1.Service) error {
+	_, bridge, err := r.slicesOf(ctx, svc)
+	errs := []error{err}
+	for _, slice := range bridge {
+		err := r.client.EndpointsClient().DeleteSlice(ctx, sliceKey(slice), metav1.Preconditions{UID: &slice.UID})
+		if !apierrors.IsNotFound(err) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// slicesOf asks the server for the Service's own slices, whoever manages them, and for its bridge.
+func (r *runner) slicesOf(ctx context.Context, svc *corev1.Service) (own, bridge []*discoveryv1.EndpointSlice, err error) {
+	client := r.client.EndpointsClient()
+	if client == nil {
+		return nil, nil, missing("Endpoints client")
+	}
+	listed, err := client.ListSlicesUncached(ctx, svc.Namespace, shape.SliceSelector(svc.Name))
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, slice := range listed {
+		if managerOf(slice) == policy.BridgeManager {
+			bridge = append(bridge, slice)
+		} else if slice.DeletionTimestamp == nil {
+			own = append(own, slice)
+		}
+	}
+	return own, bridge, nil
+}
