@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -28,7 +29,7 @@ func (g *generator) notePods(svc *corev1.Service, t *Template) {
 	}
 	template := g.podTemplate(t)
 	// Other pods that a selector of the author's finds may not have the names.
-	if len(t.Spec.Selector) == 0 {
+	if len(t.Spec.Selector) == 0 || g.selectsOnlyOwnPods(t.Spec.Selector) {
 		targetByName(svc.Spec.Ports[len(t.Spec.Ports):], template)
 	}
 	note := podtemplate.Note{Templates: []podtemplate.Template{template}}
@@ -40,6 +41,11 @@ func (g *generator) notePods(svc *corev1.Service, t *Template) {
 		}
 	}
 	svc.Annotations = keys.Put(svc.Annotations, podtemplate.Annotation, note.String())
+}
+
+func (g *generator) selectsOnlyOwnPods(selector map[string]string) bool {
+	own, errs := deriveSelector(g.workload.Selector)
+	return len(errs) == 0 && labels.ValidatedSetSelector(own).Matches(labels.Set(selector))
 }
 
 // podTemplate returns the container ports, each with its name only if that is sure to lead to it.
@@ -91,13 +97,13 @@ func targetByName(ports []corev1.ServicePort, template podtemplate.Template) {
 // selector, and those of ExtraSelector do not come from the template.
 func (g *generator) templateLabels(t *Template) map[string]string {
 	shared, _ := deriveSelector(g.workload.Selector) // What it cannot derive is only held for longer.
-	labels := maps.Clone(g.workload.PodLabels)
-	maps.DeleteFunc(labels, func(key, _ string) bool {
+	lacking := maps.Clone(g.workload.PodLabels)
+	maps.DeleteFunc(lacking, func(key, _ string) bool {
 		_, isShared := shared[key]
 		_, isExtra := t.ExtraSelector[key]
 		return isShared || isExtra
 	})
-	return labels
+	return lacking
 }
 
 // buildPortless returns what stands for the default Service of a workload that declares no port.

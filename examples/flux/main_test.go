@@ -12,9 +12,9 @@ func Example() {
 	// A second one wants the same name
 	//   conflict shop/flux-service: the Service belongs to MiniCluster.flux-framework.org lammps
 	// The first is edited
-	//   none shop/flux-service: held, instead of recreate: changing spec.clusterIP needs a recreate
+	//   none shop/flux-service: held, instead of recreate: changing spec.clusterIP needs a recreate; drops connections until it is back
 	// The same, following edits
-	//   recreate shop/flux-service: changing spec.clusterIP needs a recreate
+	//   recreate shop/flux-service: changing spec.clusterIP needs a recreate; drops connections until it is back
 	//   delete shop/registry: no longer desired
 	// 1 Services
 	//   flux-service ClusterIP [8050/TCP] selects job-index=0,job-name=lammps

@@ -64,7 +64,7 @@ func (w *sliceWorld) retire(svc *corev1.Service, backends []endpoints.Backend) {
 	require.True(w.t, apierrors.IsNotFound(err), "the Endpoints object: %v", err)
 }
 
-func TestSlicesOfARemovedSelectorAreReportedAndRetired(t *testing.T) {
+func TestSlicesOfARemovedSelectorAreRetired(t *testing.T) {
 	w := newSliceWorld(t)
 	w.addPods(runningPod("old", "10.1.0.1"))
 	svc := w.service("db", "annotations: {svckit/managed: v1}")
@@ -77,18 +77,14 @@ func TestSlicesOfARemovedSelectorAreReportedAndRetired(t *testing.T) {
 
 	desired := []*corev1.Service{fixture.Service(key.String(), "selector: null")}
 	result := reconcile(t, w.services(), desired, plan.Options{Merge: plan.MergeOptions{Scope: plan.Everything()}})
-	assert.Contains(t, result.Outcomes[0].Step.Reason, "RetireLeftovers")
+	assert.Contains(t, result.Outcomes[0].Step.Reason, "until backends of yours replace them")
 	svc = result.Service(key)
 	w.await(svc, "10.1.0.1", "10.1.0.1") // The second is mirrored from the Endpoints.
 	w.deletePod("old", 0)
 
 	backends := slicetest.At("192.0.2.1")
 	published := w.publish(svc, backends, ourSlices)
-	require.Len(t, published.Warnings, 1)
-	assert.Contains(t, published.Warnings[0], "2 leftover slices")
-	w.await(svc, "10.1.0.1", "10.1.0.1", "192.0.2.1")
-
-	w.retire(svc, backends)
+	assert.Empty(t, published.Warnings)
 	w.await(svc, "192.0.2.1")
 }
 

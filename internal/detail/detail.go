@@ -37,6 +37,8 @@ type Step struct {
 	// MakesWay marks a prune or an eviction that is only there to free a value for another
 	// Service. It is undone if none takes the value.
 	MakesWay bool
+	// IsOptional marks a delete for which a missing right is a warning, and no failure.
+	IsOptional bool
 	// NeedsProof marks a step that a cache must not decide.
 	NeedsProof bool
 

@@ -43,6 +43,16 @@ func (n Note) NumberBehind(port *corev1.ServicePort) (intstr.IntOrString, bool) 
 	return declared.number(), true
 }
 
+// HasName reports whether the Service's note shows a name for the container port that port leads to.
+func HasName(svc *corev1.Service, port *corev1.ServicePort) bool {
+	note, isNoted := Read(svc)
+	if !isNoted {
+		return false
+	}
+	declared := note.Templates[0].find(shape.TargetPort(port), port.Protocol)
+	return declared != nil && declared.Name != ""
+}
+
 func hasSameTarget(a, b corev1.ServicePort) bool { return shape.TargetPort(&a) == shape.TargetPort(&b) }
 
 func portsByID(ports []corev1.ServicePort) map[shape.PortID]*corev1.ServicePort {

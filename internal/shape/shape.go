@@ -95,3 +95,9 @@ func SameReference(a, b metav1.OwnerReference) bool {
 
 // SelectsPods reports whether Kubernetes finds the Service's backends, by its selector.
 func SelectsPods(s *corev1.ServiceSpec) bool { return len(s.Selector) > 0 && !IsExternalName(s) }
+
+// IsLocal reports whether a traffic policy sends some connections only to backends on the same node.
+func IsLocal(s *corev1.ServiceSpec) bool {
+	return s.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal ||
+		s.InternalTrafficPolicy != nil && *s.InternalTrafficPolicy == corev1.ServiceInternalTrafficPolicyLocal
+}

@@ -58,6 +58,13 @@ func (c Candidate) Delays(old *corev1.Service) string {
 	return text.Printable(c.Key.String()) + " " + lack
 }
 
+// MayReplace reports whether the stored Service next may be the successor of old: it is no older,
+// could reach the same pods, and is no less open.
+func MayReplace(next, old *corev1.Service) bool {
+	return !next.CreationTimestamp.Before(&old.CreationTimestamp) && couldShareBackends(next, old) &&
+		!cloud.IsLessOpen(next, old)
+}
+
 // serves reports whether the live Service has every way to the pods that the desired one has.
 // Someone else may have narrowed its selector, as a rollout controller does.
 func (c Candidate) serves() bool {

@@ -73,6 +73,7 @@ func (b *memberBackends) Manager() string {
 //  1. Note the manager, before any slice is written.
 //  2. Publish the backends.
 //  3. If the note names a manager that has none any more, delete its slices, and then the note.
+//     If the Service has gone over to a selector, wait for a ready pod first.
 func (b *memberBackends) planSlices(
 	ctx context.Context, client EndpointsClient, svc *corev1.Service, fromServer bool,
 ) (plan.Plan, error) {
@@ -104,7 +105,16 @@ func (b *memberBackends) planSlices(
 	if noted == "" && b.Manager() != "" {
 		p.Steps = slices.Insert(p.Steps, 0, renote(svc, b.Manager(), "notes that it has backends"))
 	}
-	// 3. What is outdated.
+	// 3. What is outdated. A member that says it has no backends does not wait for pods.
+	if isOutdated && b.opts.Manager == "" && shape.SelectsPods(&svc.Spec) {
+		list := client.ListSlices
+		if fromServer {
+			list = client.ListSlicesUncached
+		}
+		if wait, err := awaitPods(ctx, list, svc, noted); err != nil || wait != nil {
+			return plan.Plan{Steps: wait}, err
+		}
+	}
 	if isOutdated {
 		withdrawal, err := compute(publication{client: client, opts: endpoints.Options{Manager: noted}})
 		if err != nil {
@@ -222,6 +232,10 @@ func planBackendsLater(own *plan.Step, backends *memberBackends) plan.Plan {
 	if backends.Manager() != "" && notedManager(own.Service) == "" {
 		noteManager(own.Service, backends.Manager())
 		own.Changes = append(own.Changes, noteChange(own.Live, own.Service))
+	}
+	lacksNode := func(b endpoints.Backend) bool { return b.NodeName == "" }
+	if shape.IsLocal(&own.Service.Spec) && slices.ContainsFunc(backends.list, lacksNode) {
+		own.Reason += "; drops connections under its Local traffic policy, as some backends have no NodeName"
 	}
 	later := plan.Step{
 		Action: plan.Update, Kind: plan.KindEndpointSlice, Key: own.Key,

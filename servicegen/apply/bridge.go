@@ -31,11 +31,12 @@ const (
 	bridgeAnnotation = policy.KeyPrefix + "bridge"
 	bridgeNote       = "v1"
 
-	// These add up to the 30 seconds within which a bridge is gone.
-	timeToBuild  = 5 * time.Second
-	timeToFollow = 15 * time.Second
-	timeToRemove = 10 * time.Second
-	bridgePoll   = 100 * time.Millisecond
+	// These two add up to the 30 seconds within which a bridge is gone.
+	timeToFollow = 25 * time.Second
+	timeToRemove = 5 * time.Second
+	// timeToBuild is the part of timeToFollow that the copies may take.
+	timeToBuild = 10 * time.Second
+	bridgePoll  = 100 * time.Millisecond
 
 	bridgeRights = "list, create and delete on endpointslices.discovery.k8s.io"
 )
@@ -56,6 +57,7 @@ func (r *runner) update(ctx context.Context, live, body *corev1.Service) (*corev
 	}
 
 	// 2. A new bridge. Slices that are neither Kubernetes' nor ours may never follow.
+	var whyUnbridged error
 	body = body.DeepCopy()
 	names := renames.Of(&live.Spec, &body.Spec).Bridgeable
 	if len(names) > 0 && (shape.SelectsPods(&live.Spec) || notedManager(live) != "") {
@@ -68,9 +70,7 @@ func (r *runner) update(ctx context.Context, live, body *corev1.Service) (*corev
 		if err != nil && mayPass(err) && !closes(live, body) {
 			return nil, fmt.Errorf("bridge the change of a port's name: %w", err)
 		}
-		if err != nil {
-			r.warnOfGap(live, err)
-		}
+		whyUnbridged = err
 	}
 
 	// 3. The update. Clients decode into their arguments.
@@ -79,7 +79,11 @@ func (r *runner) update(ctx context.Context, live, body *corev1.Service) (*corev
 		ctx, cancel = context.WithDeadline(ctx, r.bridgeEnds)
 		defer cancel()
 	}
-	return r.client.Update(ctx, live.DeepCopy(), body)
+	stored, err := r.client.Update(ctx, live.DeepCopy(), body)
+	if err == nil && whyUnbridged != nil {
+		r.warnOfGap(live, whyUnbridged)
+	}
+	return stored, err
 }
 
 // mayPass reports whether another pass could succeed where this error was met.
@@ -105,10 +109,17 @@ func (r *runner) warnOfGap(svc *corev1.Service, cause error) {
 }
 
 // buildBridge returns the Service as stored with the note, or nil if it did not get that far.
-func (r *runner) buildBridge(ctx context.Context, live *corev1.Service, names map[string]string) (*corev1.Service, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeToBuild)
-	defer cancel()
+func (r *runner) buildBridge(
+	ctx context.Context,
+	live *corev1.Service,
+	names map[string]string,
+) (*corev1.Service, error) {
 	own, _, err := r.slicesOf(ctx, live)
+	if !shape.SelectsPods(&live.Spec) {
+		// A mirror puts the new name in its slices beforehand.
+		served := servedNames(own)
+		maps.DeleteFunc(names, func(_, name string) bool { return served.Has(name) })
+	}
 	copies := bridgeSlices(live, own, names)
 	if err != nil || len(copies) == 0 {
 		return nil, err
@@ -116,7 +127,12 @@ func (r *runner) buildBridge(ctx context.Context, live *corev1.Service, names ma
 
 	// A bridge that we may create and not delete would stay for good, so try a delete first.
 	client := r.client.EndpointsClient()
-	if err := client.DeleteSlice(ctx, sliceKey(copies[0]), metav1.Preconditions{}); err != nil && !apierrors.IsNotFound(err) {
+	if err := client.DeleteSlice(
+		ctx,
+		sliceKey(copies[0]),
+		metav1.Preconditions{},
+	); err != nil &&
+		!apierrors.IsNotFound(err) {
 		return nil, err
 	}
 	// The note is written even if live has it, since the write proves that live is current.
@@ -127,6 +143,8 @@ func (r *runner) buildBridge(ctx context.Context, live *corev1.Service, names ma
 		return nil, err
 	}
 	r.noteBridge(noted)
+	ctx, cancel := context.WithTimeout(ctx, timeToBuild)
+	defer cancel()
 	if hasBridgeNote(live) {
 		if err := r.deleteBridge(ctx, live); err != nil {
 			return noted, err
@@ -252,7 +270,10 @@ func (r *runner) deleteBridge(ctx context.Context, svc *corev1.Service) error {
 }
 
 // slicesOf asks the server for the Service's own slices, whoever manages them, and for its bridge.
-func (r *runner) slicesOf(ctx context.Context, svc *corev1.Service) (own, bridge []*discoveryv1.EndpointSlice, err error) {
+func (r *runner) slicesOf(
+	ctx context.Context,
+	svc *corev1.Service,
+) (own, bridge []*discoveryv1.EndpointSlice, err error) {
 	client := r.client.EndpointsClient()
 	if client == nil {
 		return nil, nil, missing("Endpoints client")

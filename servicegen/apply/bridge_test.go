@@ -92,14 +92,21 @@ type refusing struct {
 	verb string
 }
 
-func (r refusing) ListSlicesUncached(ctx context.Context, namespace string, selector labels.Selector) ([]*discoveryv1.EndpointSlice, error) {
+func (r refusing) ListSlicesUncached(
+	ctx context.Context,
+	namespace string,
+	selector labels.Selector,
+) ([]*discoveryv1.EndpointSlice, error) {
 	if r.verb == "list" {
 		return nil, errForbidden
 	}
 	return r.EndpointsClient.ListSlicesUncached(ctx, namespace, selector)
 }
 
-func (r refusing) CreateSlice(ctx context.Context, slice *discoveryv1.EndpointSlice) (*discoveryv1.EndpointSlice, error) {
+func (r refusing) CreateSlice(
+	ctx context.Context,
+	slice *discoveryv1.EndpointSlice,
+) (*discoveryv1.EndpointSlice, error) {
 	if r.verb == "create" {
 		return nil, errForbidden
 	}

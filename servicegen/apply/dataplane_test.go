@@ -105,7 +105,8 @@ func (d *dataplane) serves(watched watchedPort) bool {
 // refuses is false for a backend that is no pod.
 func (d *dataplane) refuses(ip string, number int32) bool {
 	return slices.ContainsFunc(d.pods, func(p pod) bool {
-		return p.ip == ip && !slices.ContainsFunc(p.ports, func(c corev1.ContainerPort) bool { return c.ContainerPort == number })
+		return p.ip == ip &&
+			!slices.ContainsFunc(p.ports, func(c corev1.ContainerPort) bool { return c.ContainerPort == number })
 	})
 }
 
@@ -122,7 +123,8 @@ func (d *dataplane) lookForGaps(after string) {
 func (d *dataplane) catchUp() {
 	isKept := func(slice *discoveryv1.EndpointSlice) bool {
 		svc := d.Service(types.NamespacedName{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]})
-		return svc != nil && (len(svc.Spec.Selector) == 0 || slice.Labels[discoveryv1.LabelManagedBy] != policy.SliceController)
+		return svc != nil &&
+			(len(svc.Spec.Selector) == 0 || slice.Labels[discoveryv1.LabelManagedBy] != policy.SliceController)
 	}
 	for _, slice := range slices.DeleteFunc(d.Slices(), isKept) {
 		key := types.NamespacedName{Namespace: slice.Namespace, Name: slice.Name}
@@ -130,7 +132,8 @@ func (d *dataplane) catchUp() {
 	}
 	for _, svc := range d.Services() {
 		for i, p := range d.pods {
-			if !p.isStopping && len(svc.Spec.Selector) > 0 && labels.SelectorFromSet(svc.Spec.Selector).Matches(labels.Set(p.labels)) {
+			if !p.isStopping && len(svc.Spec.Selector) > 0 &&
+				labels.SelectorFromSet(svc.Spec.Selector).Matches(labels.Set(p.labels)) {
 				require.NoError(d.t, d.SeedSlices(p.sliceFor(svc, fmt.Sprint(svc.Name, "-", i))))
 			}
 		}
@@ -186,7 +189,10 @@ func (d *dataplane) Update(ctx context.Context, live, merged *corev1.Service) (s
 	return stored, err
 }
 
-func (d *dataplane) CreateSlice(ctx context.Context, slice *discoveryv1.EndpointSlice) (stored *discoveryv1.EndpointSlice, err error) {
+func (d *dataplane) CreateSlice(
+	ctx context.Context,
+	slice *discoveryv1.EndpointSlice,
+) (stored *discoveryv1.EndpointSlice, err error) {
 	err = d.write("the create of "+slice.Name, func() error {
 		stored, err = d.Server.CreateSlice(ctx, slice)
 		return err
@@ -194,7 +200,10 @@ func (d *dataplane) CreateSlice(ctx context.Context, slice *discoveryv1.Endpoint
 	return stored, err
 }
 
-func (d *dataplane) UpdateSlice(ctx context.Context, slice *discoveryv1.EndpointSlice) (stored *discoveryv1.EndpointSlice, err error) {
+func (d *dataplane) UpdateSlice(
+	ctx context.Context,
+	slice *discoveryv1.EndpointSlice,
+) (stored *discoveryv1.EndpointSlice, err error) {
 	err = d.write("an update of "+slice.Name, func() error {
 		stored, err = d.Server.UpdateSlice(ctx, slice)
 		return err
@@ -202,11 +211,19 @@ func (d *dataplane) UpdateSlice(ctx context.Context, slice *discoveryv1.Endpoint
 	return stored, err
 }
 
-func (d *dataplane) DeleteSlice(ctx context.Context, key types.NamespacedName, preconditions metav1.Preconditions) error {
+func (d *dataplane) DeleteSlice(
+	ctx context.Context,
+	key types.NamespacedName,
+	preconditions metav1.Preconditions,
+) error {
 	return d.write("the delete of "+key.Name, func() error { return d.Server.DeleteSlice(ctx, key, preconditions) })
 }
 
-func (d *dataplane) ListSlicesUncached(ctx context.Context, namespace string, selector labels.Selector) ([]*discoveryv1.EndpointSlice, error) {
+func (d *dataplane) ListSlicesUncached(
+	ctx context.Context,
+	namespace string,
+	selector labels.Selector,
+) ([]*discoveryv1.EndpointSlice, error) {
 	if d.listsSinceWrite >= d.lag {
 		d.catchUp()
 	} else if d.listsSinceWrite >= 0 {

@@ -96,7 +96,7 @@ func (w publication) planFromCache(ctx context.Context, svc *corev1.Service) (pl
 		return plan.Plan{}, err
 	}
 	live.ServiceIsCurrent = true
-	return endpoints.Compute(svc, w.backends, live, w.opts)
+	return w.compute(svc, live)
 }
 
 // planFromServer returns a plan that can be run. isCurrent says that svc has the UID that the
@@ -111,7 +111,7 @@ func (w publication) planFromServer(ctx context.Context, svc *corev1.Service, is
 	// Plan again until every name that is to be created is free.
 	asked := sets.New[types.NamespacedName]()
 	for {
-		p, err := endpoints.Compute(svc, w.backends, live, w.opts)
+		p, err := w.compute(svc, live)
 		if err != nil {
 			return plan.Plan{}, err
 		}
@@ -126,23 +126,37 @@ func (w publication) planFromServer(ctx context.Context, svc *corev1.Service, is
 	}
 }
 
+// liveSlices is what was read for a publication, with a warning for what could not be.
+type liveSlices struct {
+	endpoints.Live
+	warnings []string
+}
+
+func (w publication) compute(svc *corev1.Service, live liveSlices) (plan.Plan, error) {
+	p, err := endpoints.Compute(svc, w.backends, live.Live, w.opts)
+	p.Warnings = append(p.Warnings, live.warnings...)
+	return p, err
+}
+
 type sliceLister func(context.Context, string, labels.Selector) ([]*discoveryv1.EndpointSlice, error)
 
-func (w publication) read(ctx context.Context, list sliceLister, svc *corev1.Service) (endpoints.Live, error) {
+func (w publication) read(ctx context.Context, list sliceLister, svc *corev1.Service) (liveSlices, error) {
 	listed, err := list(ctx, svc.Namespace, shape.SliceSelector(svc.Name))
 	if err != nil {
-		return endpoints.Live{}, fmt.Errorf("list the EndpointSlices of Service %s: %w", shape.Key(svc), err)
+		return liveSlices{}, fmt.Errorf("list the EndpointSlices of Service %s: %w", shape.Key(svc), err)
 	}
-	live := endpoints.Live{Slices: listed}
-	if !w.opts.RetireLeftovers {
+	live := liveSlices{Live: endpoints.Live{Slices: listed}}
+	if !w.opts.RetireLeftovers && (len(w.backends) == 0 || !showsFormerPods(svc, listed)) {
 		return live, nil
 	}
 	legacy, err := w.client.GetEndpoints(ctx, shape.Key(svc))
 	switch {
 	case err == nil:
 		live.Endpoints = legacy
+	case !w.opts.RetireLeftovers && isNotAllowed(err):
+		live.warnings = []string{endpointsWarning(shape.Key(svc), err)}
 	case !apierrors.IsNotFound(err):
-		return endpoints.Live{}, fmt.Errorf("get Endpoints %s: %w", shape.Key(svc), err)
+		return liveSlices{}, fmt.Errorf("get Endpoints %s: %w", shape.Key(svc), err)
 	}
 	return live, nil
 }

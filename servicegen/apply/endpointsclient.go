@@ -34,7 +34,7 @@ type EndpointsClient interface {
 	DeleteSlice(ctx context.Context, key types.NamespacedName, preconditions metav1.Preconditions) error
 
 	// GetEndpoints and DeleteEndpoints are for the older Endpoints object. They are
-	// called only under [endpoints.Options].RetireLeftovers.
+	// called only to retire leftovers.
 	GetEndpoints(ctx context.Context, key types.NamespacedName) (*metav1.ObjectMeta, error)
 	DeleteEndpoints(ctx context.Context, key types.NamespacedName, preconditions metav1.Preconditions) error
 }

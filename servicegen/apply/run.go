@@ -29,7 +29,7 @@ import (
 // is cancelled, and are tried again for some seconds after an error that may pass.
 //
 // An update that renames a port goes over a bridge of slices, if the client may write those. Run
-// then waits, for at most 15 seconds, until Kubernetes' own slices have the new name.
+// then waits, for at most 25 seconds, until Kubernetes' own slices have the new name.
 //
 // The Result is complete even with an error, which joins the refusals and the failures, and
 // spells out the first twenty. A create that merely finds its name taken, or a write that finds a
@@ -98,8 +98,10 @@ type runner struct {
 	// sliceVersions has the resourceVersion of each slice that has been written. A slice is
 	// written twice if it is confirmed first, and a webhook may edit it even then.
 	sliceVersions map[types.NamespacedName]string
+	// readiness says, for each Service that a prune has asked about, whether it has a ready backend.
+	readiness map[types.NamespacedName]bool
 	// bridged is the Service that may have a bridge, which waits for its slices until bridgeEnds.
-	bridged *corev1.Service
+	bridged    *corev1.Service
 	bridgeEnds time.Time
 }
 
@@ -233,6 +235,12 @@ func (r *runner) run(ctx context.Context, step plan.Step) Outcome {
 	}
 	if step.IsUndesired && step.Cleanup {
 		if until := r.delays(step.Live); until != "" {
+			return postponedPrune(step, until)
+		}
+		switch until, err := r.awaitsBackend(ctx, step.Live); {
+		case err != nil:
+			return outcomeOfError(step, err)
+		case until != "":
 			return postponedPrune(step, until)
 		}
 	}

@@ -67,6 +67,9 @@ func (r *runner) runSlice(ctx context.Context, step plan.Step) Outcome {
 	isGone := apierrors.IsNotFound(err)
 	switch {
 	case err == nil, isGone && step.Action == plan.Delete:
+	case step.IsOptional && isNotAllowed(err):
+		r.result.Warnings = append(r.result.Warnings, endpointsWarning(step.Key, err))
+		return Outcome{Step: step, State: Unchanged}
 	case inTerminatingNamespace(err):
 		return Outcome{Step: step, State: NamespaceTerminating}
 	case apierrors.IsAlreadyExists(err), apierrors.IsConflict(err), isGone && step.Action == plan.Update:

@@ -16,7 +16,9 @@ import (
 	"github.com/svckit/svckit/internal/policy"
 )
 
-func managerOf(slice *discoveryv1.EndpointSlice) string { return slice.Labels[discoveryv1.LabelManagedBy] }
+func managerOf(slice *discoveryv1.EndpointSlice) string {
+	return slice.Labels[discoveryv1.LabelManagedBy]
+}
 
 func sliceKey(slice *discoveryv1.EndpointSlice) types.NamespacedName {
 	return types.NamespacedName{Namespace: slice.Namespace, Name: slice.Name}
@@ -37,7 +39,10 @@ func portNames(svc *corev1.Service) sets.Set[string] {
 }
 
 func hasReadyEndpoint(slice *discoveryv1.EndpointSlice) bool {
-	return slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return ptr.Deref(e.Conditions.Ready, true) })
+	return slices.ContainsFunc(
+		slice.Endpoints,
+		func(e discoveryv1.Endpoint) bool { return ptr.Deref(e.Conditions.Ready, true) },
+	)
 }
 
 // servedNames returns the names of the ports for which a slice has a ready endpoint.

@@ -9,7 +9,6 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
 
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/rules"
@@ -24,7 +23,7 @@ type Live struct {
 	// namespace may be among them, and then their names are avoided.
 	Slices []*discoveryv1.EndpointSlice
 	// Endpoints is the metadata of the Service's Endpoints object, or nil if there is
-	// none. Only [Options].RetireLeftovers needs it.
+	// none. It is needed only to retire leftovers.
 	Endpoints *metav1.ObjectMeta
 	// ServiceIsCurrent is true if the server has just shown that the Service has this UID. Only
 	// then is a slice taken from another Service of that name, which may well be the newer one.
@@ -58,14 +57,15 @@ func Compute(svc *corev1.Service, backends []Backend, live Live, opts Options) (
 	}
 
 	p.created = pack(p.wanted, p.ours)
-	p.retires = opts.RetireLeftovers && len(svc.Spec.Selector) == 0 && p.wanted.anyIsReady()
+	p.retiresAll = opts.RetireLeftovers
+	p.retires = len(svc.Spec.Selector) == 0 && p.wanted.anyIsReady()
 	if svc.DeletionTimestamp != nil && len(p.created) > 0 {
 		// With no create, there may be nowhere to hand an address over to.
 		p.withoutCreates = true
 		p.retires = false
 	}
 	if p.retires {
-		p.chooseRetirements()
+		p.chooseRetirements(live.Endpoints)
 	}
 	steps, err := p.steps(live.Endpoints)
 	if err != nil {
@@ -91,8 +91,11 @@ type planner struct {
 	others    []*discoveryv1.EndpointSlice
 	created   []*draft
 
-	retires        bool
-	withoutCreates bool
+	// retires is true if leftovers may go. Unless retiresAll is, those are only what Kubernetes left.
+	retires, retiresAll bool
+	// retiresEndpoints is true if the Endpoints object goes.
+	retiresEndpoints bool
+	withoutCreates   bool
 }
 
 // sortOut finds our slices and the leftovers among the live ones.
@@ -142,11 +145,8 @@ func addressesIn(slice *discoveryv1.EndpointSlice) []netip.Addr {
 
 func (p *planner) warnings() []string {
 	var warnings []string
-	spec := &p.wanted.svc.Spec
-	isLocal := spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal ||
-		ptr.Deref(spec.InternalTrafficPolicy, "") == corev1.ServiceInternalTrafficPolicyLocal
 	lacksNode := func(e *endpoint) bool { return e.backend.NodeName == "" }
-	if isLocal && slices.ContainsFunc(p.wanted.endpoints, lacksNode) {
+	if shape.IsLocal(&p.wanted.svc.Spec) && slices.ContainsFunc(p.wanted.endpoints, lacksNode) {
 		warnings = append(warnings, "the Service's Local traffic policy sends nothing to backends that have no NodeName")
 	}
 	if warning := p.wanted.hintWarning(); warning != "" {

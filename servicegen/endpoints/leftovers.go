@@ -50,7 +50,7 @@ type servedPort struct {
 
 // chooseRetirements moves to p.retiring each leftover that the Service can do without. One stays
 // while it is all that serves a port.
-func (p *planner) chooseRetirements() {
+func (p *planner) chooseRetirements(legacy *metav1.ObjectMeta) {
 	served := sets.New[servedPort]()
 	for _, e := range p.wanted.endpoints {
 		if p.wanted.isReady(e) {
@@ -67,12 +67,18 @@ func (p *planner) chooseRetirements() {
 	needsMirrored := slices.ContainsFunc(p.leftovers, func(slice *discoveryv1.EndpointSlice) bool {
 		return isMirrored(slice) && isNeeded(slice)
 	})
+	p.retiresEndpoints = feedsSlices(legacy) && !needsMirrored && (p.retiresAll || isWrittenByKubernetes(legacy))
 	var staying []*discoveryv1.EndpointSlice
 	for _, slice := range p.leftovers {
-		if isNeeded(slice) || needsMirrored && isMirrored(slice) {
+		switch {
+		case isNeeded(slice), needsMirrored && isMirrored(slice):
 			staying = append(staying, slice)
-		} else {
+		case p.retiresAll, managerOf(slice) == policy.SliceController:
 			p.retiring = append(p.retiring, slice)
+		case isMirrored(slice) && p.retiresEndpoints:
+			// Kubernetes deletes it along with the Endpoints object, and only then.
+		default:
+			staying = append(staying, slice)
 		}
 	}
 	p.leftovers = staying
@@ -96,9 +102,10 @@ func (p *planner) portsServedBy(slice *discoveryv1.EndpointSlice) []servedPort {
 // replaces each slice that it has mirrored from it.
 func (p *planner) retirements(legacy *metav1.ObjectMeta) []plan.Step {
 	var steps []plan.Step
-	if p.retires && feedsSlices(legacy) && !slices.ContainsFunc(p.leftovers, isMirrored) {
+	if p.retiresEndpoints {
 		step := deletion(plan.KindEndpoints, legacy, "replaced by the slices of "+p.marks.manager)
 		step.Key = shape.Key(p.wanted.svc)
+		step.IsOptional = !p.retiresAll
 		steps = append(steps, step)
 	}
 	for _, slice := range p.retiring {
@@ -114,12 +121,18 @@ func feedsSlices(legacy *metav1.ObjectMeta) bool {
 		legacy.Labels[discoveryv1.LabelSkipMirror] != "true" && !metav1.HasAnnotation(*legacy, leaderAnnotation)
 }
 
+// isWrittenByKubernetes reports whether no one else has had a hand in an Endpoints object.
+func isWrittenByKubernetes(legacy *metav1.ObjectMeta) bool {
+	isOthers := func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager != "kube-controller-manager" }
+	return len(legacy.ManagedFields) > 0 && !slices.ContainsFunc(legacy.ManagedFields, isOthers)
+}
+
 // strayWarnings names the slices that send the Service's traffic to addresses that no one may be keeping right.
 func (p *planner) strayWarnings() []string {
 	var warnings []string
 	if len(p.leftovers) > 0 {
 		warnings = append(warnings, fmt.Sprintf("traffic also goes to %s (%s), whose addresses may be dead; "+
-			"RetireLeftovers removes each once ready backends serve its ports",
+			"each goes once ready backends serve its ports, but needs RetireLeftovers unless Kubernetes alone wrote it",
 			text.Count(len(p.leftovers), "leftover slice"), listSlices(p.leftovers)))
 	}
 	// This is what a manager leaves behind when it is renamed.

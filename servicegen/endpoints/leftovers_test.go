@@ -27,7 +27,12 @@ func TestLeftovers(t *testing.T) {
 		endpointsStay  bool
 		warns          bool
 	}{
-		{name: "are only reported by default", remain: all, endpointsStay: true, warns: true},
+		{
+			name:          "are only reported by default, unless Kubernetes made them",
+			remain:        all[1:],
+			endpointsStay: true,
+			warns:         true,
+		},
 		{name: "are retired on request", retire: true, remain: []string{"other-manager", "other-service"}},
 		{
 			name:          "stay until a backend is ready",

@@ -23,12 +23,11 @@ type Options struct {
 	// WithSelector allows backends for a Service that also selects pods. Traffic then
 	// goes to both.
 	WithSelector bool
-	// RetireLeftovers deletes what still sends the traffic of a Service without a
-	// selector elsewhere, once ready backends serve the same ports:
+	// RetireLeftovers widens what is deleted once ready backends serve the same ports of a Service
+	// without a selector. By default that is what Kubernetes made while it had one. This adds:
 	//
-	//   - the slices that Kubernetes made while the Service had a selector;
-	//   - the Endpoints object, unless it has the skip-mirror label or is a leader lock, and
-	//     the slices that Kubernetes mirrors from it;
+	//   - an Endpoints object that someone else wrote, unless it has the skip-mirror label or is a
+	//     leader lock, and the slices that Kubernetes mirrors from it;
 	//   - slices of this Manager that another object controls, as earlier code may leave.
 	//
 	// Without it, [plan.Plan].Warnings names those slices.

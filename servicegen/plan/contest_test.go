@@ -99,7 +99,7 @@ func TestContestedPins(t *testing.T) {
 				},
 				{
 					desired: both(0, 30001),
-					want:    []planned{{plan.Update, "a"}, {plan.None, "b"}},
+					want:    []planned{{plan.None, "a"}, {plan.None, "b"}},
 					stored:  both(0, 30001),
 				},
 			},
@@ -111,12 +111,6 @@ func TestContestedPins(t *testing.T) {
 				{
 					desired: both(30002, 30001),
 					want:    []planned{{plan.Update, "a"}, {plan.Wait, "a"}, {plan.Update, "b"}},
-				},
-				{
-					desired: both(30002, 30001),
-					want:    []planned{{plan.Update, "a"}, {plan.Wait, "a"}, {plan.None, "b"}},
-					says:    "name back",
-					stored:  both(0, 30001),
 				},
 				{
 					desired: both(30002, 30001),
@@ -135,10 +129,6 @@ func TestContestedPins(t *testing.T) {
 				{
 					desired: append(both(30002, 30003), pinning("c", 30001)),
 					want:    []planned{{plan.Update, "a"}, {plan.Wait, "a"}, {plan.Update, "c"}, {plan.Update, "b"}},
-				},
-				{
-					desired: append(both(30002, 30003), pinning("c", 30001)),
-					want:    []planned{{plan.Update, "a"}, {plan.Wait, "a"}, {plan.None, "b"}, {plan.None, "c"}},
 				},
 				{
 					desired: append(both(30002, 30003), pinning("c", 30001)),
@@ -172,10 +162,6 @@ func TestContestedPins(t *testing.T) {
 			name: "a holder is evicted from its nodePort, and then frees its health check port itself",
 			passes: []pass{
 				{desired: []string{"a: " + balancer}, want: []planned{{plan.Create, "a"}}},
-				{
-					desired: []string{pinning("a", 0), "b: " + balancer},
-					want:    []planned{{plan.Update, "a"}, {plan.Wait, "a"}, {plan.Wait, "b"}},
-				},
 				{
 					desired: []string{pinning("a", 0), "b: " + balancer},
 					want:    []planned{{plan.Update, "a"}, {plan.Wait, "a"}, {plan.Wait, "b"}},
@@ -302,7 +288,7 @@ func TestContestedPins(t *testing.T) {
 				},
 				{
 					desired: []string{twoPorts("a", 0, 0), pinning("c", 30002)},
-					want:    []planned{{plan.Update, "a"}, {plan.None, "c"}},
+					want:    []planned{{plan.None, "a"}, {plan.None, "c"}},
 					stored:  []string{twoPorts("a", 30001, 0), pinning("c", 30002)},
 				},
 			},
@@ -326,7 +312,7 @@ func TestContestedPins(t *testing.T) {
 			passes: []pass{
 				{desired: both(0, 30001), want: []planned{{plan.Create, "a"}, {plan.Create, "b"}}},
 				{
-					first: editing("a", func(svc *corev1.Service) { svc.Spec.Ports[0].Name = "moving-30001-tcp-http" }),
+					first:   editing("a", func(svc *corev1.Service) { svc.Spec.Ports[0].Name = "moving-30001-tcp-http" }),
 					desired: []string{twoPorts("a", 30002, 8081), pinning("b", 30001)},
 					want:    []planned{{plan.Update, "a"}, {plan.Wait, "a"}, {plan.None, "b"}},
 				},
@@ -343,7 +329,7 @@ func TestContestedPins(t *testing.T) {
 			passes: []pass{
 				{desired: both(0, 30001), want: []planned{{plan.Create, "a"}, {plan.Create, "b"}}},
 				{
-					first: editing("a", func(svc *corev1.Service) { svc.Spec.Ports[0].Name = "moving-30001-tcp-http" }),
+					first:   editing("a", func(svc *corev1.Service) { svc.Spec.Ports[0].Name = "moving-30001-tcp-http" }),
 					desired: []string{"a: type: Bad, ports: [{port: 1}]", pinning("b", 30001)},
 					want:    []planned{{plan.Update, "a"}, {plan.Invalid, "a"}, {plan.None, "b"}},
 					stored:  both(0, 30001),

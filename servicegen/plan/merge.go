@@ -157,6 +157,9 @@ func (m *merger) mergeOnto(desired, base, live *corev1.Service) (Merged, error) 
 	kept := keepForCleanup(body, live)
 	m.writeRecord(body, m.withKept(desired, base, kept), base)
 	m.writePodsNote(body, given)
+	if m.claim != nil { // Merge and a sync write no label of svckit's.
+		resyncSlices(body, base)
+	}
 	if err := m.stamp(body); err != nil {
 		return Merged{}, err
 	}

@@ -145,7 +145,8 @@ func (n *node) evictIfNeeded() {
 		return
 	}
 	if eviction, ok := n.evictable.evict(valuesOf(wanted)); ok {
-		eviction.Reason = fmt.Sprintf("gives up %s, which another Service pins", wanted[0].value)
+		eviction.Reason = fmt.Sprintf("gives up %s, which another Service pins", wanted[0].value) +
+			announcement([]string{"it until that Service has it"})
 		eviction.MakesWay = true
 		eviction.Successor = n.steps[0].target().DeepCopy()
 		n.eviction = &eviction

@@ -101,11 +101,3 @@ func (m *merger) writePodsNote(body, desired *corev1.Service) {
 	delete(body.Annotations, podtemplate.Annotation)
 	body.Annotations = keys.NilIfEmpty(body.Annotations)
 }
-
-// announcement returns the end of a reason, for a step that cannot help dropping connections.
-func announcement(drops []string) string {
-	if len(drops) == 0 {
-		return ""
-	}
-	return "; drops connections to " + joinFirstFew(drops)
-}

@@ -71,7 +71,8 @@ type Step struct {
 	Reason  string
 	Changes []Change
 
-	// Service is the exact body to send for a create, update, recreate or status of a Service.
+	// Service is the exact body to send for a create, update, recreate or status of a Service. Only
+	// an update that moves a Service off a node port takes two requests, which apply.Run sends.
 	Service *corev1.Service
 	// Live is the Service as it was read, or nil if there was none.
 	Live *corev1.Service

@@ -161,14 +161,14 @@ func (g *goal) recreateSteps(step Step, merged Merged) ([]Step, error) {
 	step.Reason = recreateReason(merged)
 	if len(step.Live.Finalizers) == 0 {
 		step.Action = Recreate
-		step.Reason += movedNodePorts(step.Live, step.Service)
+		step.Reason += movedNodePorts(step.Live, step.Service) + recreateAnnouncement
 		return []Step{step}, nil
 	}
 	deletion := Step{
 		Action:   Delete,
 		Key:      step.Key,
 		Live:     step.Live,
-		Reason:   step.Reason,
+		Reason:   step.Reason + recreateAnnouncement,
 		Recreate: step.Recreate,
 	}
 	deletion.Successor = successor
@@ -203,9 +203,9 @@ func updateReason(live *corev1.Service, merged Merged) string {
 	spec := &merged.Service.Spec
 	if len(live.Spec.Selector) > 0 && len(spec.Selector) == 0 && !shape.IsExternalName(spec) {
 		reason += "; without a selector, Kubernetes leaves the old pods in the Service's EndpointSlices and " +
-			"Endpoints, marked ready, until those are deleted (see endpoints.Options.RetireLeftovers)"
+			"Endpoints, marked ready, until backends of yours replace them"
 	}
-	return reason
+	return reason + announcement(dropsOf(live, merged.Service))
 }
 
 func recreateReason(merged Merged) string {

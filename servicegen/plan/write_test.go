@@ -213,5 +213,5 @@ func ExampleWrite() {
 
 	steps, err := plan.Write(live, body, plan.WriteOptions{Recreate: plan.RecreateIfLossless})
 	fmt.Println(steps, err)
-	// Output: [recreate shop/web: changing spec.clusterIP needs a recreate] <nil>
+	// Output: [recreate shop/web: changing spec.clusterIP needs a recreate; drops connections until it is back] <nil>
 }

@@ -43,9 +43,7 @@ var cases = []struct {
 	name string
 	// harmless marks a change that a plain update makes without a loss too.
 	harmless bool
-	// onlyPlain marks a change that svckit does not yet make without a loss.
-	onlyPlain bool
-	play      func(s *scene)
+	play     func(s *scene)
 }{
 	{name: "pods roll", harmless: true, play: func(s *scene) {
 		s.start(app{ports: http8080})
@@ -102,29 +100,36 @@ var cases = []struct {
 		s.change(app{ports: web8080})
 		s.rollOut()
 	}},
-	{name: "from a selector to addresses", onlyPlain: true, play: func(s *scene) {
+	{name: "from a selector to addresses", play: func(s *scene) {
 		port := corev1.ServicePort{Name: "http", Port: 8080}
 		s.start(app{ports: http8080, services: listing(port)})
 		s.watch(web, 8080)
 		s.change(app{ports: http8080, services: selectorless(port), backend: s.outsideHost(8080)})
 		s.finish()
+		if s.writer != plainUpdate {
+			until(s.t, "the leftovers are gone", func() bool { return len(s.slices()) == 1 })
+			s.settle()
+		}
 		s.killPods()
 		s.linger()
 	}},
-	{name: "from addresses to a selector", onlyPlain: true, play: func(s *scene) {
+	{name: "from addresses to a selector", play: func(s *scene) {
 		port := corev1.ServicePort{Name: "http", Port: 8080}
 		s.start(app{noPods: true, services: selectorless(port), backend: s.outsideHost(8080)})
 		s.watch(web, 8080)
 		s.change(app{ports: http8080, services: listing(port)})
 		s.rollOut()
 	}},
-	{name: "headless, then ExternalName, then a cluster IP", onlyPlain: true, play: func(s *scene) {
+	{name: "headless, then ExternalName, then a cluster IP", play: func(s *scene) {
 		s.start(app{ports: http8080, services: templates{{Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}}}})
 		s.change(app{ports: http8080, services: templates{{
 			Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "web.example.com"},
 		}}})
 		s.change(app{ports: http8080})
 		s.finish()
+		if s.writer != plainUpdate {
+			s.awaitAnswer(web, 8080) // Until now it had no cluster IP, so only the end can be judged.
+		}
 		s.watchNames(8080, web)
 	}},
 	{name: "a port is renamed", play: func(s *scene) {
@@ -156,13 +161,13 @@ var cases = []struct {
 				blue.Spec.Ports[0].NodePort == second && green.Spec.Ports[0].NodePort == first
 		})
 	}},
-	{name: "a port without a selector is renamed", onlyPlain: true, play: func(s *scene) {
+	{name: "a port without a selector is renamed", play: func(s *scene) {
 		backend := s.outsideHost(8080)
 		s.start(app{noPods: true, services: selectorless(corev1.ServicePort{Name: "http", Port: 8080}), backend: backend})
 		s.watch(web, 8080)
 		s.change(app{noPods: true, services: selectorless(corev1.ServicePort{Name: "web", Port: 8080}), backend: backend})
 	}},
-	{name: "the Service is renamed", onlyPlain: true, play: func(s *scene) {
+	{name: "the Service is renamed", play: func(s *scene) {
 		s.start(app{ports: http8080, services: templates{{Name: "old"}}})
 		s.awaitAnswer("old", 8080)
 		s.watchNames(8080, "old", "new")
@@ -174,12 +179,10 @@ var cases = []struct {
 func TestConnections(t *testing.T) {
 	r := startRig(t)
 	playMirrorCases(t, r)
+	playSequences(t, r)
 	for range *repeat {
 		for _, c := range cases {
 			for _, w := range []writer{operator, clientGo, plainUpdate} {
-				if c.onlyPlain && w != plainUpdate {
-					continue
-				}
 				t.Run(c.name+"/"+string(w), func(t *testing.T) {
 					t.Parallel()
 					s := r.newScene(t, w)

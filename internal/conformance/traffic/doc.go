@@ -14,4 +14,5 @@
 // have tried the result, so a gap is seen however short it would have been.
 //
 // To add a case, add a row to cases_test.go.
+// sequences_test.go plays random edits with crashes besides.
 package traffic

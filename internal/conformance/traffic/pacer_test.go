@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -171,6 +172,9 @@ func (r *rig) pausing(pauses int) *rest.Config {
 			if s == nil {
 				return next.RoundTrip(request)
 			}
+			if crashes(request.Context(), s) {
+				return nil, errors.New("the pass has crashed")
+			}
 			s.writesBegun.Add(1)
 			defer s.writesEnded.Add(1)
 			for range pauses {
@@ -186,6 +190,24 @@ func (r *rig) pausing(pauses int) *rest.Config {
 		})
 	})
 	return config
+}
+
+// passKey is the key of a *mortalPass in the context of a writer's requests.
+type passKey struct{}
+
+// mortalPass is a pass that may crash. From then on none of its writes is sent.
+type mortalPass struct {
+	cancel     context.CancelFunc
+	hasCrashed atomic.Bool
+}
+
+func crashes(ctx context.Context, s *scene) bool {
+	p, isWriters := ctx.Value(passKey{}).(*mortalPass)
+	if isWriters && !p.hasCrashed.Load() && s.writesUntilCrash.Add(-1) == 0 {
+		p.hasCrashed.Store(true)
+		p.cancel()
+	}
+	return isWriters && p.hasCrashed.Load()
 }
 
 type roundTripper func(*http.Request) (*http.Response, error)

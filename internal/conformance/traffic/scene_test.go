@@ -59,6 +59,8 @@ type scene struct {
 	pods map[string]*host
 
 	writesBegun, writesEnded atomic.Int64
+	// writesUntilCrash, if positive, counts down to the write at which the writer's pass crashes.
+	writesUntilCrash atomic.Int64
 
 	mutex    sync.Mutex
 	stages   []app

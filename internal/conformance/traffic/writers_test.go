@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -22,6 +24,7 @@ import (
 	"github.com/svckit/svckit/servicegen"
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/controllerruntime"
+	"github.com/svckit/svckit/servicegen/endpoints"
 	"github.com/svckit/svckit/servicegen/plan"
 )
 
@@ -29,13 +32,15 @@ import (
 type writer string
 
 const (
-	// operator is the README's, with the rights of the example operator.
+	// operator is the README's, with the rights of the example operator and those for backends.
 	operator writer = "operator"
 	// clientGo is package apply over client-go, with the same rights.
 	clientGo writer = "client-go"
 	// plainUpdate has no svckit in it.
 	plainUpdate writer = "plain"
 )
+
+const operatorUser = "system:serviceaccount:svckit-system:svckit-operator"
 
 // writers runs each scene's writer whenever its Deployment or one of its Services changes.
 type writers struct {
@@ -53,8 +58,9 @@ func (r *rig) startWriters(t *testing.T) {
 			r.client.Create(t.Context(), &unstructured.Unstructured{Object: fixture.YAML[map[string]any](text)}),
 		)
 	}
+	r.grantRightsForBackends(t)
 	config := r.pausing(1)
-	config.Impersonate.UserName = "system:serviceaccount:svckit-system:svckit-operator"
+	config.Impersonate.UserName = operatorUser
 
 	var opts ctrl.Options
 	opts.Metrics.BindAddress = "0"
@@ -83,6 +89,9 @@ func (w *writers) Reconcile(ctx context.Context, d *appsv1.Deployment) (result c
 	a := s.stages[fixture.Must(strconv.Atoi(d.Annotations[stageAnnotation]))]
 	s.mutex.Unlock()
 
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ctx = context.WithValue(ctx, passKey{}, &mortalPass{cancel: cancel})
 	switch s.writer {
 	case operator:
 		result, err = w.asOperator(ctx, d, a)
@@ -93,12 +102,14 @@ func (w *writers) Reconcile(ctx context.Context, d *appsv1.Deployment) (result c
 	}
 	if err != nil {
 		s.note("the pass failed: %v", err)
-		return result, err
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	s.lastPass = pass{version: d.ResourceVersion, wantsAnother: !result.IsZero()}
-	return result, nil
+	s.lastPass = pass{}
+	if err == nil {
+		s.lastPass = pass{version: d.ResourceVersion, wantsAnother: !result.IsZero()}
+	}
+	return result, err
 }
 
 func (w *writers) asOperator(ctx context.Context, d *appsv1.Deployment, a app) (ctrl.Result, error) {
@@ -106,7 +117,7 @@ func (w *writers) asOperator(ctx context.Context, d *appsv1.Deployment, a app) (
 	if err != nil {
 		return w.services.Report(d, apply.Result{}, err)
 	}
-	return w.services.Reconcile(ctx, d, desired)
+	return w.services.Reconcile(ctx, d, desired, a.members(desired)...)
 }
 
 func (w *writers) throughClientGo(ctx context.Context, d *appsv1.Deployment, a app) (ctrl.Result, error) {
@@ -122,8 +133,45 @@ func (w *writers) throughClientGo(ctx context.Context, d *appsv1.Deployment, a a
 	opts.Owner = workload.Owner
 	opts.Ownership.Name = web
 	c := apply.ClientGo(w.clientset.CoreV1().Services)
-	c.Endpoints = apply.ClientGoEndpoints(w.clientset.DiscoveryV1().EndpointSlices)
-	result, err := apply.Reconcile(ctx, c, desired, opts)
+	c.Endpoints = apply.WithLeftovers(
+		apply.ClientGoEndpoints(w.clientset.DiscoveryV1().EndpointSlices),
+		w.clientset.CoreV1().Endpoints,
+	)
+	result, err := apply.Reconcile(ctx, c, desired, opts, a.members(desired)...)
 	after, err := result.Retry(err)
 	return ctrl.Result{RequeueAfter: after}, err
+}
+
+// members gives the app's backend to each Service.
+func (a app) members(desired []*corev1.Service) []apply.Member {
+	if !a.backend.IsValid() {
+		return nil
+	}
+	var members []apply.Member
+	for _, svc := range desired {
+		members = append(members, apply.Member{
+			Service:   svc,
+			Backends:  []endpoints.Backend{{Address: a.backend.String()}},
+			Endpoints: endpoints.Options{Allow: podRange.Contains},
+		})
+	}
+	return members
+}
+
+// grantRightsForBackends adds the rights that docs/endpoints.md lists.
+func (r *rig) grantRightsForBackends(t *testing.T) {
+	name := metav1.ObjectMeta{Name: "backends"}
+	require.NoError(t, r.client.Create(t.Context(), &rbacv1.ClusterRole{ObjectMeta: name, Rules: []rbacv1.PolicyRule{
+		{
+			APIGroups: []string{"discovery.k8s.io"},
+			Resources: []string{"endpointslices"},
+			Verbs:     []string{"get", "list", "watch", "create", "update", "delete"},
+		},
+		{APIGroups: []string{""}, Resources: []string{"endpoints"}, Verbs: []string{"get", "delete"}},
+	}}))
+	require.NoError(t, r.client.Create(t.Context(), &rbacv1.ClusterRoleBinding{
+		ObjectMeta: name,
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: name.Name},
+		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: operatorUser}},
+	}))
 }
