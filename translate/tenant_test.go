@@ -39,7 +39,7 @@ func TestATenantCannotGetPastThePreset(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			restricted := 0
 			seen := map[corev1.ServiceType]int{}
-			for seed := range uint64(fixture.Cases(50)) {
+			for seed := range uint64(fixture.Cases(100)) {
 				opts := optionsOf("red")
 				opts.Untrusted = &translate.Untrusted{
 					Types:       synctest.AllTypes(),
@@ -153,7 +153,7 @@ func (t *tenant) edited(svc *corev1.Service) *corev1.Service {
 			}
 		}
 	}
-	switch t.roll(14) {
+	switch t.roll(15) {
 	case 0:
 		copySome(&svc.Labels, known.Labels)
 	case 1:
@@ -187,6 +187,9 @@ func (t *tenant) edited(svc *corev1.Service) *corev1.Service {
 		svc.Annotations = keys.Put(svc.Annotations, corev1.AnnotationLoadBalancerSourceRangesKey, ranges)
 	case 12, 13:
 		svc.Spec.Type = corev1.ServiceTypeLoadBalancer
+	case 14:
+		name := t.neighbour.Name + ".host" + fixture.Pick(t.roll, ".", ".svc", ".example.com")
+		svc.Spec = corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: name}
 	}
 	if t.roll(2) == 0 {
 		forged := translate.ForgeAgreement(svc, own, t.Options, func() bool { return t.roll(2) == 0 })
