@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -84,44 +83,26 @@ func TestEveryEventOfTheAdapterCanBeRead(t *testing.T) {
 	})
 }
 
-func TestNewRefusesANameThatIsTooLong(t *testing.T) {
+func TestANameOfAnyLengthWorks(t *testing.T) {
 	// nameOf returns a qualified name of n bytes.
 	nameOf := func(n int) string { return (strings.Repeat("abcdefghi.", 20))[:n-3] + "x/y" }
 	longest := 128 - len("-"+fixture.Must(os.Hostname()))
-	tests := []struct {
-		name     string
-		length   int
-		recorder events.EventRecorder
-		refused  bool
-	}{
-		{name: "the longest for an Event", length: longest},
-		{name: "one byte more", length: longest + 1, refused: true},
-		{name: "the longest for a field manager", length: 128, recorder: &events.FakeRecorder{}},
-		{name: "one byte more than that", length: 129, recorder: &events.FakeRecorder{}, refused: true},
-	}
-	for _, tt := range tests {
-		t.Run(tt.name, func(t *testing.T) {
-			c, owner := collected.use(t), configMap(fmt.Sprint("name-", tt.length))
+	for name, length := range map[string]int{
+		"the longest for an Event":        longest,
+		"one byte more":                   longest + 1,
+		"the longest for a field manager": 128,
+		"one byte more than that":         129,
+	} {
+		t.Run(name, func(t *testing.T) {
+			c, owner := collected.use(t), configMap(fmt.Sprint("name-", length))
 			c.add(t, owner)
-			mgr := quietManager(c.config, ctrl.Options{})
+			services := startAdapter(t, c.config, controllerruntime.Options{Name: nameOf(length)})
 
-			services, err := controllerruntime.New(
-				mgr,
-				controllerruntime.Options{Name: nameOf(tt.length), Recorder: tt.recorder},
-			)
-
-			if tt.refused {
-				require.ErrorContains(t, err, "Options.Name")
-				require.ErrorContains(t, err, "128")
-				return
-			}
-			require.NoError(t, err)
-			startManager(t, mgr)
-			require.True(t, mgr.GetCache().WaitForCacheSync(t.Context()))
 			fixture.Must(services.Reconcile(t.Context(), owner, fixture.Services("web")))
-			if tt.recorder == nil {
-				eventually(t, "there is an Event", c.raised(t, "ServiceCreate", owner.Name, "shop/web"))
-			}
+
+			eventually(t, "there is an Event", c.raised(t, "ServiceCreate", owner.Name, "shop/web"))
+			manager := get(t, c.services(), fixture.Key("web")).ManagedFields[0].Manager
+			assert.Equal(t, length <= 128, manager == nameOf(length))
 		})
 	}
 }

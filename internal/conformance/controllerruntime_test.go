@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -33,7 +34,7 @@ func startAdapter(t *testing.T, config *rest.Config, opts controllerruntime.Opti
 		&corev1.Service{}: {Label: labels.SelectorFromSet(labels.Set{"cached": "yes"})},
 	}
 	manager := fixture.Must(ctrl.NewManager(config, managerOptions))
-	opts.Name = "adapter"
+	opts.Name = cmp.Or(opts.Name, "adapter")
 	services := fixture.Must(controllerruntime.New(manager, opts))
 	startManager(t, manager)
 	require.True(t, manager.GetCache().WaitForCacheSync(t.Context()))

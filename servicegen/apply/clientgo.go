@@ -13,8 +13,8 @@ import (
 	"github.com/svckit/svckit/internal/mergepatch"
 )
 
-// TypedClient is the part of client-go's ServiceInterface that [ClientGo] uses.
-type TypedClient interface {
+// typedServiceClient is the part of client-go's ServiceInterface that [ClientGo] uses.
+type typedServiceClient interface {
 	Get(ctx context.Context, name string, opts metav1.GetOptions) (*corev1.Service, error)
 	List(ctx context.Context, opts metav1.ListOptions) (*corev1.ServiceList, error)
 	Create(ctx context.Context, svc *corev1.Service, opts metav1.CreateOptions) (*corev1.Service, error)
@@ -37,7 +37,7 @@ type TypedClient interface {
 // backends, also set Endpoints.
 //
 // With controller-runtime, use the module servicegen/controllerruntime instead.
-func ClientGo[C TypedClient](services func(namespace string) C) Funcs {
+func ClientGo[C typedServiceClient](services func(namespace string) C) Funcs {
 	if services == nil {
 		return Funcs{}
 	}
@@ -101,7 +101,7 @@ func selectsNothing(selector labels.Selector) bool {
 
 // undoStoredDryRun takes back a dry run that client-go's plain fake has stored. live is nil for a
 // create. Every server's answer has a creation time, so a server gets no request from this.
-func undoStoredDryRun(ctx context.Context, typed TypedClient, live, answer *corev1.Service) error {
+func undoStoredDryRun(ctx context.Context, typed typedServiceClient, live, answer *corev1.Service) error {
 	switch {
 	case answer == nil || !answer.CreationTimestamp.IsZero():
 		return nil
@@ -119,7 +119,7 @@ func undoStoredDryRun(ctx context.Context, typed TypedClient, live, answer *core
 
 // ClientGoPatch is [ClientGo] for a controller that may patch but not update. A
 // patch also spares the fields that your version of k8s.io/api lacks.
-func ClientGoPatch[C TypedClient](services func(namespace string) C) Funcs {
+func ClientGoPatch[C typedServiceClient](services func(namespace string) C) Funcs {
 	if services == nil {
 		return Funcs{}
 	}
@@ -161,18 +161,18 @@ func leaveAnswer(sent, answer *corev1.Service, err error) error {
 // WithFieldManager returns services, for [ClientGo] or [ClientGoPatch], such that the
 // server records every write under the given name in managedFields. Without this, that is
 // the controller's name in the plan's options, or else the client's user agent.
-func WithFieldManager[C TypedClient](
+func WithFieldManager[C typedServiceClient](
 	services func(namespace string) C,
 	name string,
-) func(namespace string) TypedClient {
+) func(namespace string) typedServiceClient {
 	if services == nil {
 		return nil
 	}
-	return func(namespace string) TypedClient { return managedClient{services(namespace), name} }
+	return func(namespace string) typedServiceClient { return managedClient{services(namespace), name} }
 }
 
 type managedClient struct {
-	TypedClient
+	typedServiceClient
 	manager string
 }
 
@@ -182,7 +182,7 @@ func (c managedClient) Create(
 	opts metav1.CreateOptions,
 ) (*corev1.Service, error) {
 	opts.FieldManager = c.manager
-	return c.TypedClient.Create(ctx, svc, opts)
+	return c.typedServiceClient.Create(ctx, svc, opts)
 }
 
 func (c managedClient) Update(
@@ -191,7 +191,7 @@ func (c managedClient) Update(
 	opts metav1.UpdateOptions,
 ) (*corev1.Service, error) {
 	opts.FieldManager = c.manager
-	return c.TypedClient.Update(ctx, svc, opts)
+	return c.typedServiceClient.Update(ctx, svc, opts)
 }
 
 func (c managedClient) UpdateStatus(
@@ -200,7 +200,7 @@ func (c managedClient) UpdateStatus(
 	opts metav1.UpdateOptions,
 ) (*corev1.Service, error) {
 	opts.FieldManager = c.manager
-	return c.TypedClient.UpdateStatus(ctx, svc, opts)
+	return c.typedServiceClient.UpdateStatus(ctx, svc, opts)
 }
 
 func (c managedClient) Patch(
@@ -212,7 +212,7 @@ func (c managedClient) Patch(
 	subresources ...string,
 ) (*corev1.Service, error) {
 	opts.FieldManager = c.manager
-	return c.TypedClient.Patch(ctx, name, kind, patch, opts, subresources...)
+	return c.typedServiceClient.Patch(ctx, name, kind, patch, opts, subresources...)
 }
 
 // MergePatch returns the JSON merge patch from live to merged, locked to merged's

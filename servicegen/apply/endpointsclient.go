@@ -39,8 +39,8 @@ type EndpointsClient interface {
 	DeleteEndpoints(ctx context.Context, key types.NamespacedName, preconditions metav1.Preconditions) error
 }
 
-// TypedSliceClient is the part of client-go's EndpointSliceInterface that [ClientGoEndpoints] uses.
-type TypedSliceClient interface {
+// typedSliceClient is the part of client-go's EndpointSliceInterface that [ClientGoEndpoints] uses.
+type typedSliceClient interface {
 	Get(ctx context.Context, name string, opts metav1.GetOptions) (*discoveryv1.EndpointSlice, error)
 	List(ctx context.Context, opts metav1.ListOptions) (*discoveryv1.EndpointSliceList, error)
 	Create(
@@ -56,8 +56,8 @@ type TypedSliceClient interface {
 	Delete(ctx context.Context, name string, opts metav1.DeleteOptions) error
 }
 
-// TypedLeftoversClient is the part of client-go's EndpointsInterface that [WithLeftovers] uses.
-type TypedLeftoversClient interface {
+// typedLeftoversClient is the part of client-go's EndpointsInterface that [WithLeftovers] uses.
+type typedLeftoversClient interface {
 	// Get reads the deprecated type only to retire it.
 	Get(ctx context.Context, name string, opts metav1.GetOptions) (*corev1.Endpoints, error) //nolint:staticcheck
 	Delete(ctx context.Context, name string, opts metav1.DeleteOptions) error
@@ -66,14 +66,14 @@ type TypedLeftoversClient interface {
 // ClientGoEndpoints adapts client-go: pass it clientset.DiscoveryV1().EndpointSlices.
 // It reads from the server. To read from a lister, embed the result in a type of your
 // own that has a ListSlices method. To retire leftovers, add [WithLeftovers].
-func ClientGoEndpoints[C TypedSliceClient](slices func(namespace string) C) EndpointsClient {
+func ClientGoEndpoints[C typedSliceClient](slices func(namespace string) C) EndpointsClient {
 	if slices == nil {
 		return nil
 	}
 	return clientGoSlices[C](slices)
 }
 
-type clientGoSlices[C TypedSliceClient] func(namespace string) C
+type clientGoSlices[C typedSliceClient] func(namespace string) C
 
 func (c clientGoSlices[C]) GetSlice(ctx context.Context, key types.NamespacedName) (*discoveryv1.EndpointSlice, error) {
 	return c(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
@@ -142,14 +142,14 @@ func (clientGoSlices[C]) DeleteEndpoints(context.Context, types.NamespacedName, 
 
 // WithLeftovers returns a client that can also retire a Service's Endpoints object.
 // Pass it the result of [ClientGoEndpoints] and clientset.CoreV1().Endpoints.
-func WithLeftovers[C TypedLeftoversClient](client EndpointsClient, legacy func(namespace string) C) EndpointsClient {
+func WithLeftovers[C typedLeftoversClient](client EndpointsClient, legacy func(namespace string) C) EndpointsClient {
 	if client == nil || legacy == nil {
 		return client
 	}
 	return clientGoLeftovers[C]{EndpointsClient: client, legacy: legacy}
 }
 
-type clientGoLeftovers[C TypedLeftoversClient] struct {
+type clientGoLeftovers[C typedLeftoversClient] struct {
 	EndpointsClient
 	legacy func(namespace string) C
 }

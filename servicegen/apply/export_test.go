@@ -5,3 +5,6 @@ func init() { firstPause = 0 }
 
 // CreateTries is how often a recreate's create is sent before it is undone.
 const CreateTries = createTries
+
+// TypedClient lets a stand-in for client-go leave out the methods that it does not need.
+type TypedClient = typedServiceClient

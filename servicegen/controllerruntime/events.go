@@ -79,11 +79,8 @@ type recorder struct {
 
 func startRecorder(mgr manager.Manager, name string) (*recorder, error) {
 	host, _ := os.Hostname() // client-go goes on without it too.
+	name = within(maxName-len("-"+host), name)
 	r := &recorder{mgr: mgr, name: name, instance: name + "-" + host}
-	if len(r.instance) > maxName {
-		return nil, fmt.Errorf("Options.Name, a dash and the host name may have at most %d bytes, and %q has %d",
-			maxName, r.instance, len(r.instance))
-	}
 	var err error
 	r.sink, err = eventsclient.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {

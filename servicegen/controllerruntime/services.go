@@ -3,6 +3,7 @@ package controllerruntime
 import (
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -13,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/svckit/svckit/internal/names"
 	"github.com/svckit/svckit/servicegen/plan"
 )
 
@@ -21,7 +23,6 @@ type Options struct {
 	// Name is your controller's, such as "cache-operator". It is in the claim on each Service,
 	// and is the field manager of each write, the reporter of each Event and the default manager
 	// of slices. To change it, list the old one in Plan.Ownership.FormerNames. [New] requires it.
-	// With a dash and the host name, it may have at most 128 bytes.
 	Name string
 	// Patch sends JSON merge patches in place of updates, for a controller whose
 	// RBAC has no update.
@@ -56,9 +57,6 @@ func New(mgr manager.Manager, opts Options) (*Services, error) {
 	if problems := validation.IsQualifiedName(opts.Name); len(problems) > 0 {
 		return nil, fmt.Errorf("invalid Options.Name %q: %s", opts.Name, strings.Join(problems, "; "))
 	}
-	if len(opts.Name) > maxName {
-		return nil, fmt.Errorf("invalid Options.Name %q: a field manager may have at most %d bytes", opts.Name, maxName)
-	}
 	if opts.APIReader == nil {
 		opts.APIReader = mgr.GetAPIReader()
 	}
@@ -91,10 +89,19 @@ func New(mgr manager.Manager, opts Options) (*Services, error) {
 // defaults and indexes nothing. Without a Recorder it records no Events. Without an
 // APIReader it takes every answer of c for the truth, and confirms no owner.
 func NewForClient(c client.Client, opts Options) *Services {
+	opts.Name = within(maxName, opts.Name)
 	if opts.Name != "" {
 		c = client.WithFieldOwner(c, opts.Name)
 	}
 	return &Services{client: c, opts: opts}
+}
+
+// within returns name, or a stand-in of at most 63 bytes if it has more than limit.
+func within(limit int, name string) string {
+	if len(name) <= limit {
+		return name
+	}
+	return names.Hashed(path.Base(name), name)
 }
 
 // ServerVersion returns the version that plans are made for, or nil if it is unknown. Pass it to the
