@@ -50,6 +50,8 @@ func noteManager(svc *corev1.Service, manager string) {
 type memberBackends struct {
 	list []endpoints.Backend
 	opts endpoints.Options
+	// desired is the Service whose ports the list names, or nil if it names the stored ones.
+	desired *corev1.Service
 	// handsOver is true if the desired Service has a selector or an external name in their place.
 	handsOver bool
 }
@@ -96,7 +98,7 @@ func (b *memberBackends) planSlices(
 
 	// 2. The backends. Without any, this finds slices that were published with no note.
 	if b.Manager() != "" || b.opts.Manager != "" && b.opts.Manager != noted {
-		p, err = compute(publication{client, b.list, b.opts})
+		p, err = compute(publication{client, b.listFor(svc), b.opts})
 		if err != nil {
 			return plan.Plan{}, err
 		}
@@ -156,8 +158,13 @@ func (b *memberBackends) planOrRefuse(
 	p, err := b.planSlices(ctx, client, svc, fromServer)
 	if err != nil {
 		step := plan.Refusal(key, err)
+		if !errors.As(err, new(*plan.InvalidError)) {
+			// A read has failed, which says nothing against the backends.
+			step.Action = plan.Blocked
+			step.Reason = "not sent"
+			step.HasFailed = true
+		}
 		step.Kind = plan.KindEndpointSlice
-		step.HasFailed = !errors.As(err, new(*plan.InvalidError))
 		p.Steps = []plan.Step{step}
 	}
 	for i := range p.Steps {

@@ -66,7 +66,7 @@ func (ps *pass) unusableBackends(step *plan.Step) error {
 	}
 	asIfStored := *step.Service
 	asIfStored.UID = "trial"
-	_, err := endpoints.Compute(&asIfStored, backends.list, endpoints.Live{}, backends.opts)
+	_, err := endpoints.Compute(&asIfStored, backends.listFor(step.Service), endpoints.Live{}, backends.opts)
 	return err
 }
 

@@ -60,7 +60,7 @@ func splitMembers(members []Member, opts *plan.Options) ([]plan.Member, map[type
 		}
 		// Someone else may give the live Service a selector, and dead backends must still go.
 		m.Endpoints.WithSelector = true
-		backends[shape.Key(m.Service)] = &memberBackends{list: m.Backends, opts: m.Endpoints}
+		backends[shape.Key(m.Service)] = &memberBackends{list: m.Backends, opts: m.Endpoints, desired: m.Service}
 	}
 	return settings, backends
 }
