@@ -30,6 +30,8 @@ type pass struct {
 	live []*corev1.Service
 	// proven has the Services that were read from the server.
 	proven sets.Set[types.NamespacedName]
+	// isSetProven is true once all of them were.
+	isSetProven bool
 	// desiredByKey is made on first use.
 	desiredByKey map[types.NamespacedName]*corev1.Service
 }
@@ -117,15 +119,39 @@ func (ps *pass) unproven(p plan.Plan) []types.NamespacedName {
 	for i := range p.Steps {
 		step := &p.Steps[i]
 		key := cmp.Or(step.BackendsOf, step.Key)
-		if step.NeedsProof && !ps.proven.Has(key) {
+		if step.NeedsProof && !ps.proven.Has(key) || !ps.isSetProven && ps.restsOnSet(*step) {
 			keys = append(keys, key)
 		}
 	}
 	return slices.Compact(keys)
 }
 
-// readAgain replaces the cached Services with the server's. A prune or an eviction rests on the
-// whole set, and any other step only on its own Service.
+// restsOnSet reports whether a step needs proof of all our Services, and not only of its own.
+//
+// A prune or an eviction does. So does a write that takes a pin, as the cache may not show that
+// another of ours holds it. A recreate would then be undone, and noted as refused. Any other write
+// would fail for as long as the cache hides a holder that is to be pruned.
+func (ps *pass) restsOnSet(step plan.Step) bool {
+	if step.NeedsProof {
+		return step.IsUndesired || step.MakesWay || takesNewPin(step)
+	}
+	return ps.opts.Prune && takesNewPin(step) && ps.client.Uncached() != nil
+}
+
+// takesNewPin reports whether a step asks for a node port or an address that its Service lacks.
+func takesNewPin(step plan.Step) bool {
+	body := cmp.Or(step.Service, step.Successor)
+	if body == nil || !step.Action.Writes() {
+		return false
+	}
+	pins := sets.New(shape.Allocations(&body.Spec)...)
+	if step.Live != nil {
+		pins.Delete(shape.Allocations(&step.Live.Spec)...)
+	}
+	return len(pins) > 0
+}
+
+// readAgain replaces the cached Services that the steps rest on with the server's.
 func (ps *pass) readAgain(ctx context.Context, p plan.Plan, keys []types.NamespacedName) error {
 	server, err := serverOf(ps.client)
 	if err != nil {
@@ -136,8 +162,8 @@ func (ps *pass) readAgain(ctx context.Context, p plan.Plan, keys []types.Namespa
 	}
 	ps.proven.Insert(keys...)
 
-	restsOnSet := func(step plan.Step) bool { return step.NeedsProof && (step.IsUndesired || step.MakesWay) }
-	if slices.ContainsFunc(p.Steps, restsOnSet) {
+	if slices.ContainsFunc(p.Steps, ps.restsOnSet) {
+		ps.isSetProven = true
 		query := ps.planner.Query()
 		ps.live, _, err = read(ctx, server, query)
 		ps.proven.Insert(query.Get...)

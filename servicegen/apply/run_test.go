@@ -229,7 +229,9 @@ func TestAServiceThatTheCacheHides(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			server := serverWith(t, servicetest.Options{}, c.service)
 			desired := fixture.Services(c.service)
-			result, err := apply.Reconcile(t.Context(), readingFrom(servicetest.Cache(), server), desired, options())
+			onlyCache := readingFrom(servicetest.Cache(), server)
+			onlyCache.UncachedReader = nil
+			result, err := apply.Reconcile(t.Context(), onlyCache, desired, options())
 			assert.Equal(t, c.isError, err != nil)
 			assert.Equal(t, []apply.OutcomeState{apply.Hidden}, statesOf(result))
 			assert.Positive(t, result.RequeueAfter)
