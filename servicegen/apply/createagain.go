@@ -128,3 +128,16 @@ func (r *runner) lookUp(ctx context.Context, key types.NamespacedName) (found *c
 	}
 	return svc.DeepCopy(), true
 }
+
+// lookUpPatiently is lookUp for when a Service is down, so it tries as often as a create does.
+func (r *runner) lookUpPatiently(ctx context.Context, key types.NamespacedName) (found *corev1.Service, known bool) {
+	pause := firstPause
+	for try := 1; ; try++ {
+		found, known = r.lookUp(ctx, key)
+		if known || try == createTries || r.client.Uncached() == nil {
+			return found, known
+		}
+		time.Sleep(pause) //nolint:forbidigo // No later pass could put the Service back.
+		pause *= 2
+	}
+}

@@ -10,6 +10,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/servicegen/endpoints"
@@ -41,6 +42,10 @@ func (r *runner) settleWays(ctx context.Context, outcome Outcome) []Outcome {
 		own.step = step
 	}
 
+	if len(step.Needs) > 0 && outcome.State == Failed {
+		succeeded = r.hasItsPins(ctx, step)
+	}
+
 	var outcomes []Outcome
 	for _, key := range step.Needs {
 		holder := r.ways[key]
@@ -51,6 +56,29 @@ func (r *runner) settleWays(ctx context.Context, outcome Outcome) []Outcome {
 		}
 	}
 	return outcomes
+}
+
+// hasItsPins reports whether a write that has failed got its values all the same. Its answer may
+// have been lost, and then no holder can have them back.
+func (r *runner) hasItsPins(ctx context.Context, claimant *plan.Step) bool {
+	if claimant.Service == nil {
+		return false
+	}
+	found, _ := r.lookUpPatiently(ctx, claimant.Key)
+	return found != nil && sets.New(shape.Allocations(&found.Spec)...).HasAll(shape.Allocations(&claimant.Service.Spec)...)
+}
+
+// deleteToMakeWay prunes a holder. If the answer leaves that in doubt it looks, since a failure
+// would skip the claimant, and so leave no Service at all.
+func (r *runner) deleteToMakeWay(ctx context.Context, holder *corev1.Service) error {
+	noEffect, err := r.delete(ctx, holder)
+	if err == nil || noEffect {
+		return err
+	}
+	if found, known := r.lookUpPatiently(ctx, shape.Key(holder)); known && showsDeleteOf(found, holder) {
+		return nil
+	}
+	return err
 }
 
 func waysIn(steps []plan.Step) map[types.NamespacedName]*way {

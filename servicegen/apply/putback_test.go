@@ -206,3 +206,66 @@ func TestAHolderThatIsPutBackHasItsBackendsAgain(t *testing.T) {
 		})
 	}
 }
+
+func TestNothingIsPutBackForAWriteWhoseAnswerWasLost(t *testing.T) {
+	const create, update, remove = servicetest.Create, servicetest.Update, servicetest.Delete
+	const address = "clusterIP: 10.96.0.7"
+	for _, c := range []struct {
+		name    string
+		holder  *corev1.Service
+		desired []*corev1.Service
+		// writes end with the one whose answer is lost.
+		writes []servicetest.Verb
+	}{
+		{
+			name: "a holder that was pruned", holder: pinned("holder", 30001),
+			desired: []*corev1.Service{pinned("new", 30001)},
+			writes:  []servicetest.Verb{remove, create},
+		},
+		{
+			name: "one that was moved", holder: pinned("holder", 30001),
+			desired: []*corev1.Service{pinned("holder", 0), pinned("new", 30001)},
+			writes:  []servicetest.Verb{update, update, create},
+		},
+		{
+			name: "one that was recreated", holder: fixture.Service("holder", address),
+			desired: []*corev1.Service{fixture.Service("holder", ""), fixture.Service("new", address)},
+			writes:  []servicetest.Verb{remove, create, create},
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := servicetest.NewServer(servicetest.Options{})
+			fixture.Must(apply.Reconcile(t.Context(), server, []*corev1.Service{c.holder}, options()))
+			server.Reset()
+			server.Inject(len(c.writes), servicetest.FailAfter(errTimeout))
+
+			_, err := apply.Reconcile(t.Context(), server, c.desired, options())
+
+			assert.ErrorIs(t, err, errTimeout)
+			assert.Equal(t, c.writes, writeVerbs(server))
+		})
+	}
+}
+
+func TestAPruneThatMakesWayIsLookedUpIfItsAnswerIsInDoubt(t *testing.T) {
+	for _, c := range []struct {
+		name  string
+		fault servicetest.Fault
+		left  string
+	}{
+		{name: "after one that landed, the claimant is created", fault: servicetest.FailAfter(errTimeout), left: "new"},
+		{name: "after one that did not, the holder stays", fault: servicetest.FailBefore(errTimeout), left: "holder"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := servicetest.NewServer(servicetest.Options{})
+			fixture.Must(apply.Reconcile(t.Context(), server, []*corev1.Service{pinned("holder", 30001)}, options()))
+			server.Reset()
+			server.Inject(1, c.fault)
+
+			_, err := apply.Reconcile(t.Context(), server, []*corev1.Service{pinned("new", 30001)}, options())
+
+			assert.Equal(t, c.left == "holder", err != nil)
+			assert.Equal(t, []string{c.left}, namesOn(server))
+		})
+	}
+}

@@ -34,6 +34,8 @@ func (r *runner) write(ctx context.Context, step plan.Step) (*corev1.Service, er
 		return r.updateByParking(ctx, step)
 	case step.Action == plan.Update && hasBody && hasLive:
 		return r.update(ctx, step.Live, step.Service)
+	case step.Action == plan.Delete && hasLive && step.MakesWay:
+		return nil, r.deleteToMakeWay(ctx, step.Live)
 	case step.Action == plan.Delete && hasLive:
 		_, err := r.delete(ctx, step.Live)
 		return nil, err
@@ -67,10 +69,15 @@ func (r *runner) delete(ctx context.Context, live *corev1.Service) (noEffect boo
 	// client-go resends a request whose answer had a Retry-After. So this refusal may
 	// be the answer to a second try, after a first that landed.
 	found, known := r.lookUp(ctx, shape.Key(live))
-	if known && (found == nil || found.UID == live.UID && found.DeletionTimestamp != nil) {
+	if known && showsDeleteOf(found, live) {
 		return false, nil
 	}
 	return known, err
+}
+
+// showsDeleteOf reports whether found, which may be nil, is what a delete of live leaves.
+func showsDeleteOf(found, live *corev1.Service) bool {
+	return found == nil || found.UID == live.UID && found.DeletionTimestamp != nil
 }
 
 // writeStatus builds on an earlier write to the Service, which has made the
