@@ -29,7 +29,8 @@ type faultyRun struct {
 	stranger *corev1.Service
 }
 
-const faultyWrites = 8
+// faultyWrites counts two for the move off a node port.
+const faultyWrites = 9
 
 func newFaultyRun(t *testing.T, client apply.Client) faultyRun {
 	pin := func(name string, port int) string {
