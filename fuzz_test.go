@@ -1,16 +1,22 @@
 package svckit_test
 
 import (
+	"net/netip"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/svckit/svckit/internal/fixture"
 	"github.com/svckit/svckit/ownership"
+	"github.com/svckit/svckit/servicegen"
+	"github.com/svckit/svckit/servicegen/apply"
+	"github.com/svckit/svckit/servicegen/endpoints"
 	"github.com/svckit/svckit/servicegen/plan"
+	"github.com/svckit/svckit/servicegen/servicetest"
 	"github.com/svckit/svckit/translate"
 )
 
@@ -42,6 +48,77 @@ func FuzzAnnotationsOfAPlan(f *testing.F) {
 		ownership.OwnersOf(live, opts.Owner.GVK.GroupKind())
 		for _, step := range fixture.Must(plan.Compute(desired, []*corev1.Service{live}, opts)).Steps {
 			require.NotContains(t, []plan.Action{plan.Delete, plan.Recreate}, step.Action)
+		}
+	})
+}
+
+// The notes on a generated Service, and the annotations that a cloud obeys, are read when a load
+// balancer is changed or renamed in the middle of a rollout.
+func FuzzAnnotationsOfALoadBalancer(f *testing.F) {
+	generate := func(name string, port int32, hasOldPods bool) []*corev1.Service {
+		w := servicegen.Workload{
+			Namespace: fixture.Namespace, Name: name, HasOldPods: hasOldPods,
+			Selector:   &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}},
+			Containers: []servicegen.Container{{Ports: []corev1.ContainerPort{{Name: "http", ContainerPort: port}}}},
+		}
+		balancer := servicegen.Template{Spec: corev1.ServiceSpec{
+			Type: corev1.ServiceTypeLoadBalancer, LoadBalancerSourceRanges: []string{"0.0.0.0/1", "128.0.0.0/1"},
+		}}
+		return fixture.Must(servicegen.Generate(w, servicegen.Options{Services: []servicegen.Template{balancer}}))
+	}
+	opts := plan.Options{Owner: fixture.Owner("main"), Prune: true}
+	stored := fixture.Must(plan.Compute(generate("web", 80, false), nil, opts)).Steps[0].Service
+	stored.UID = "u1"
+	stored.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{Hostname: "a.elb.example.com"}}
+	const aws = "service.beta.kubernetes.io/aws-load-balancer-"
+	seeds := []string{
+		"svckit/pods v1;ports=~p#:1#/TCP*,~http:80/TCP*",
+		"svckit/pods v1~;ports=:1#/UDP~;rollout=~k#=v&~a=b;containers",
+		"svckit/backends v1;manager=~m~",
+		aws + "type ~nlb~",
+		aws + "security-groups ~sg-#,~",
+		"service.beta.kubernetes.io/azure-allowed-ip-ranges ~10.0.0.#/32,fd00::#/128,~",
+	}
+	changed, renamed := generate("web", 81, true), generate("other", 80, false)
+	fixture.FuzzInLinearMemory(f, 1000, seeds, func(t *testing.T, edit string) {
+		live := annotated(stored, edit)
+		client := apply.Funcs{
+			GetFunc:   servicetest.Cache(live).Get,
+			ListFunc:  servicetest.Cache(live).List,
+			Endpoints: servicetest.NewServer(servicetest.Options{}),
+		}
+		client.UncachedReader = servicetest.Cache(live)
+		for _, step := range fixture.Must(apply.Plan(t.Context(), client, changed, opts)).Steps {
+			require.NotContains(t, []plan.Action{plan.Delete, plan.Recreate}, step.Action)
+		}
+		require.Equal(t, plan.Create, fixture.Must(apply.Plan(t.Context(), client, renamed, opts)).Steps[0].Action)
+	})
+}
+
+// A backend is an address, a port's name and a host name, on a line. Only what is allowed is published.
+func FuzzBackends(f *testing.F) {
+	svc := fixture.Service("db", "selector: null")
+	svc.UID = "u1"
+	allowed := netip.MustParsePrefix("192.0.2.0/24")
+	opts := endpoints.Options{Manager: "db", Allow: allowed.Contains}
+	seeds := []string{"~192.0.2.#\n~", "~192.0.2.1 p# h#\n~", "::ffff:192.0.2.1 http ~a~", "~fe80::1%#\n~192.0.2.01", "~\n~"}
+	fixture.FuzzInLinearMemory(f, 3000, seeds, func(t *testing.T, text string) {
+		var backends []endpoints.Backend
+		for line := range strings.Lines(text) {
+			words := append(strings.Fields(line), "", "", "")
+			backend := endpoints.Backend{Address: words[0], Hostname: words[2]}
+			if words[1] != "" {
+				backend.Ports = map[string]int32{words[1]: 80}
+			}
+			backends = append(backends, backend)
+		}
+		p, _ := endpoints.Compute(svc, backends, endpoints.Live{}, opts) // With an error there are no steps.
+		var published []*discoveryv1.EndpointSlice
+		for _, step := range p.Steps {
+			published = append(published, step.Slice)
+		}
+		for _, backend := range fixture.Must(endpoints.FromSlices(svc, published)) {
+			require.True(t, allowed.Contains(netip.MustParseAddr(backend.Address)), backend.Address)
 		}
 	})
 }

@@ -21,6 +21,15 @@ type Judgement struct {
 	IsInherited bool
 }
 
+// Options is what the controller-runtime module adds to the options of a plan.
+type Options struct {
+	// OwnerAsRead is the version of the owner that the desired Services were built from.
+	OwnerAsRead metav1.Object
+}
+
+// OwnerAsReadKey is the context key under which a client's ConfirmOwner gets that version.
+type OwnerAsReadKey struct{}
+
 // Step is what the runner of a plan needs to know of a step.
 type Step struct {
 	// Successor is the body of a write that a later pass is to send. It is set on a delete that
@@ -29,6 +38,8 @@ type Step struct {
 	// Parking, if set, is the body of an update that has to come before the step's own. It keeps the
 	// server from copying back the nodePorts that the step leaves out.
 	Parking *corev1.Service
+	// AsExposed is set on a prune. It is the live Service, without the ways in that others added.
+	AsExposed *corev1.Service
 	// Needs names the Services whose earlier steps free a node port or address that this one
 	// claims. If one of those fails, this step is skipped.
 	Needs []types.NamespacedName

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
@@ -67,31 +66,36 @@ func (r *runner) completeUndo(
 }
 
 // amend applies edit to a Service that was just created, and sends the update if that
-// changes anything. Other controllers are quick to write to a new Service, and no later
-// pass can make up for this update, so after a conflict it reads and tries again.
+// changes anything. No later pass can make up for this update, so it outlasts errors that may
+// pass. One of those is a conflict, as other controllers are quick to write to a new Service.
 func (r *runner) amend(ctx context.Context, live *corev1.Service, edit func(*corev1.Service)) (*corev1.Service, error) {
-	const mostTries = 4
 	if live == nil {
 		return nil, nil
 	}
-	for try := 1; ; try++ {
+	var stored *corev1.Service
+	var err error
+	outlast(createTries, func() error {
 		edited := live.DeepCopy()
 		edit(edited)
 		if reflect.DeepEqual(live, edited) {
-			return live, nil
+			stored, err = live, nil
+			return nil
 		}
 		updateCtx, cancel := detach(ctx)
-		stored, err := r.client.Update(updateCtx, live.DeepCopy(), edited)
-		cancel()
-		if !apierrors.IsConflict(err) || try == mostTries {
-			return stored, err
+		defer cancel()
+		if stored, err = r.client.Update(updateCtx, live.DeepCopy(), edited); err == nil {
+			return nil
 		}
-		found, _ := r.lookUp(ctx, shape.Key(live))
-		if found == nil || found.UID != live.UID {
-			return nil, err
+		switch found, known := r.lookUp(ctx, shape.Key(live)); {
+		case !known:
+		case found == nil || found.UID != live.UID:
+			return nil // There is nothing left to amend.
+		default:
+			live = found
 		}
-		live = found
-	}
+		return err
+	})
+	return stored, err
 }
 
 // restoreManagers edits svc, which began as created, to give others the fields that they managed

@@ -17,7 +17,7 @@ import (
 	"github.com/svckit/svckit/internal/shape"
 )
 
-// How often a create that follows a delete is sent, while it fails for a reason that may pass.
+// How often a request that follows a delete is sent, while it fails for a reason that may pass.
 // The pauses double, so the new Service is tried for 3 seconds, and the old one for 50.
 const (
 	createTries = 6
@@ -66,14 +66,26 @@ type attempt struct {
 
 // createAgain creates body in the place of old, and outlasts errors that say nothing against it.
 func (r *runner) createAgain(ctx context.Context, old, body *corev1.Service, tries int) attempt {
+	var result attempt
+	outlast(tries, func() error {
+		result = r.createOnce(ctx, old, body)
+		if result.ending != refused {
+			return nil
+		}
+		return result.err
+	})
+	return result
+}
+
+// outlast calls send until that succeeds, fails for a reason that will not pass, or has had its tries.
+func outlast(tries int, send func() error) {
 	pause := firstPause
 	for try := 1; ; try++ {
-		result := r.createOnce(ctx, old, body)
-		mayPass := result.ending == refused && !isRefusal(result.err) && !errors.Is(result.err, errors.ErrUnsupported)
-		if !mayPass || try == tries {
-			return result
+		err := send()
+		if err == nil || isRefusal(err) || errors.Is(err, errors.ErrUnsupported) || try == tries {
+			return
 		}
-		time.Sleep(pause) //nolint:forbidigo // The Service is down, and no later pass has its addresses.
+		time.Sleep(pause) //nolint:forbidigo // The Service is down, and no later pass knows what it had.
 		pause *= 2
 	}
 }
@@ -131,13 +143,12 @@ func (r *runner) lookUp(ctx context.Context, key types.NamespacedName) (found *c
 
 // lookUpPatiently is lookUp for when a Service is down, so it tries as often as a create does.
 func (r *runner) lookUpPatiently(ctx context.Context, key types.NamespacedName) (found *corev1.Service, known bool) {
-	pause := firstPause
-	for try := 1; ; try++ {
+	outlast(createTries, func() error {
 		found, known = r.lookUp(ctx, key)
-		if known || try == createTries || r.client.Uncached() == nil {
-			return found, known
+		if known || r.client.Uncached() == nil {
+			return nil
 		}
-		time.Sleep(pause) //nolint:forbidigo // No later pass could put the Service back.
-		pause *= 2
-	}
+		return errors.New("no answer")
+	})
+	return found, known
 }

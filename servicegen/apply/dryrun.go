@@ -83,11 +83,11 @@ func (r *runner) askFirst(ctx context.Context, step plan.Step) error {
 		r.trials = newTrials(r.steps)
 	}
 
-	// 1. Its own. The old Service still counts against a quota. That is a reason to stop only
-	// if it is still desired, and the policy accepts no losses.
+	// 1. Its own. The old Service still counts against a quota. If its delete would make room, that
+	// is a reason to stop only if it is still desired, and the policy accepts no losses.
 	for _, write := range own {
 		err := r.trials.ask(ctx, r.client, write)
-		if err != nil && (step.Recreate != plan.RecreateAlways || !exceedsQuota(err)) {
+		if err != nil && (step.Recreate != plan.RecreateAlways || !fitsQuotaWithout(step.Live, err)) {
 			return fmt.Errorf("left as it is, because a dry run of its successor failed: %w", err)
 		}
 	}
@@ -99,7 +99,7 @@ func (r *runner) askFirst(ctx context.Context, step plan.Step) error {
 	}
 	for _, write := range heirs {
 		err := r.trials.ask(ctx, r.client, write)
-		if err != nil && (step.Action != plan.Delete || !exceedsQuota(err)) {
+		if err != nil && (step.Action != plan.Delete || !write.fitsQuotaWithout(step.Live, err)) {
 			return fmt.Errorf("left as it is, because a dry run of its successor failed: %w", err)
 		}
 	}
@@ -107,11 +107,36 @@ func (r *runner) askFirst(ctx context.Context, step plan.Step) error {
 	// 3. The way back.
 	canBeUndone := step.Action != plan.Update && len(step.Live.Finalizers) == 0
 	if canBeUndone && slices.ContainsFunc(slices.Concat(own, heirs), r.trials.pinsNewValue) {
-		if err := r.trials.ask(ctx, r.client, trial{body: bodyToPutBack(step.Live)}); err != nil && !exceedsQuota(err) {
+		err := r.trials.ask(ctx, r.client, trial{body: bodyToPutBack(step.Live)})
+		if err != nil && !fitsQuotaWithout(step.Live, err) {
 			return fmt.Errorf("left as it is, because it could not be put back if a new pin were refused: %w", err)
 		}
 	}
 	return nil
+}
+
+func (write trial) fitsQuotaWithout(old *corev1.Service, err error) bool {
+	return write.body.Namespace == old.Namespace && fitsQuotaWithout(old, err)
+}
+
+// prunedForQuota returns step, unless that moves an undesired Service off a node port for one that
+// also needs its place in a quota. It then returns the prune.
+func (r *runner) prunedForQuota(ctx context.Context, step plan.Step) plan.Step {
+	if !step.IsUndesired || !step.MakesWay || step.Action != plan.Update {
+		return step
+	}
+	if r.trials == nil {
+		r.trials = newTrials(r.steps)
+	}
+	needsItsPlace := func(heir trial) bool { return heir.fitsQuotaWithout(step.Live, r.trials.ask(ctx, r.client, heir)) }
+	if !slices.ContainsFunc(r.trials.heirs[step.Key], needsItsPlace) {
+		return step
+	}
+	prune := plan.Step{Action: plan.Delete, Key: step.Key, Live: step.Live}
+	prune.Reason = "no longer desired, and its successor needs its place in a quota"
+	prune.IsUndesired = true
+	prune.MakesWay = true
+	return prune
 }
 
 func (t *trials) pinsNewValue(write trial) bool {

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -74,7 +75,8 @@ func PlanEndpoints(
 	if current != nil && current.UID != svc.UID {
 		return waitForService(shape.Key(svc), policy.NextPass, "the Service has been replaced since it was read"), nil
 	}
-	return wanted.planFromServer(ctx, svc, current != nil)
+	// The caller's copy may have other ports or IP families than the Service has by now.
+	return wanted.planFromServer(ctx, cmp.Or(current, svc), current != nil)
 }
 
 func waitForService(key types.NamespacedName, wait time.Duration, reason string) plan.Plan {

@@ -18,7 +18,7 @@ var (
 	errTimeout   = apierrors.NewTimeoutError("the webhook is slow", 0)
 	errForbidden = apierrors.NewForbidden(corev1.Resource("services"), "web", errors.New("not on Fridays"))
 	errThrottled = apierrors.NewTooManyRequests("slow down", 1)
-	errQuota     = apierrors.NewForbidden(corev1.Resource("services"), "web", errors.New("exceeded quota: few"))
+	errQuota     = quotaError("services=1", "services=1", "services=1")
 )
 
 // faults has the fault that strikes each write, counting from 1.

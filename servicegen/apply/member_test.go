@@ -331,3 +331,23 @@ func pinned(name string, nodePorts ...int32) *corev1.Service {
 	}
 	return svc
 }
+
+func TestBackendsAreNotPlannedFromAStaleCopyOfTheService(t *testing.T) {
+	server := servicetest.NewServer(servicetest.Options{})
+	opts := endpoints.Options{Manager: "shop", Allow: endpoints.AnyAddress}
+	backends := slicetest.At("192.0.2.1", "2001:db8::1")
+	stored := func(fields string) *corev1.Service {
+		svc, _, err := apply.ReconcileOne(t.Context(), server, fixture.Service("db", "selector: null, "+fields), plan.Options{})
+		require.NoError(t, err)
+		return svc
+	}
+	stale := stored("")
+	current := stored("ipFamilyPolicy: RequireDualStack, ports: [{name: sql, port: 80}]")
+	fixture.Must(apply.ReconcileEndpoints(t.Context(), server, current, backends, opts))
+	server.Reset()
+
+	fixture.Must(apply.ReconcileEndpoints(t.Context(), server, stale, backends, opts))
+
+	assert.Empty(t, server.Writes())
+	assert.Len(t, server.Slices(), 2)
+}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/svckit/svckit/internal/detail"
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/servicegen/plan"
@@ -189,6 +190,7 @@ func (ps *pass) confirmOwner(ctx context.Context) (isStale bool, err error) {
 	}
 	ref := metav1.OwnerReference{Name: owner.Name, UID: owner.UID}
 	ref.APIVersion, ref.Kind = owner.GVK.ToAPIVersionAndKind()
+	ctx = context.WithValue(ctx, detail.OwnerAsReadKey{}, ps.opts.OwnerAsRead)
 	confirmed, err := ps.client.ConfirmOwner(ctx, owner.Namespace, ref)
 	switch {
 	case errors.Is(err, errors.ErrUnsupported):

@@ -96,6 +96,25 @@ func TestAStaleOwnerDestroysNothing(t *testing.T) {
 	}
 }
 
+func TestAStaleOwnerGivesUpNoAllocation(t *testing.T) {
+	for name, stale := range map[string]string{
+		"no load balancer": "web: type: NodePort",
+		"no node port":     "web: type: LoadBalancer, ports: [{name: other, port: 81, protocol: UDP}]",
+		"no cluster IP":    "web: type: ExternalName, externalName: example.com",
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := serverWith(t, servicetest.Options{}, "web: type: LoadBalancer")
+			client := funcsOf(server)
+			client.ConfirmOwnerFunc = ownerExists(false)
+
+			result := fixture.Must(apply.Reconcile(t.Context(), client, fixture.Services(stale), options()))
+
+			assert.Equal(t, []apply.OutcomeState{apply.Waiting}, statesOf(result))
+			assert.Empty(t, server.Writes())
+		})
+	}
+}
+
 func TestSlicesThatACacheHidesAreFound(t *testing.T) {
 	for name, addresses := range map[string][]string{"one backend is left": {"192.0.2.2"}, "none is left": nil} {
 		t.Run(name, func(t *testing.T) {

@@ -1,8 +1,10 @@
 package apply_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -12,6 +14,7 @@ import (
 
 	"github.com/svckit/svckit/internal/fixture"
 	"github.com/svckit/svckit/servicegen/apply"
+	"github.com/svckit/svckit/servicegen/plan"
 	"github.com/svckit/svckit/servicegen/servicetest"
 )
 
@@ -137,4 +140,160 @@ func TestAPruneWaitsForTheSlicesOfItsSuccessor(t *testing.T) {
 
 	fixture.Must(apply.Reconcile(t.Context(), server, nil, named("shop"), database("", "192.0.2.1")))
 	assert.Equal(t, []string{"db"}, namesOn(server))
+}
+
+func TestAPruneWaitsForBackendsThatAnEarlierPassDidNotPublish(t *testing.T) {
+	successor := func(fields string) apply.Member { return database(fields, "192.0.2.1") }
+	held := successor("")
+	held.Hold = always
+	for _, c := range []struct {
+		name   string
+		member apply.Member
+	}{
+		{name: "while their Service is held", member: held},
+		{name: "while their Service can be neither written nor read", member: successor("labels: {a: b}")},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := servicetest.NewServer(servicetest.Options{})
+			old := successor("")
+			old.Service.Name = "old"
+			fixture.Must(apply.Reconcile(t.Context(), server, nil, named("shop"), old))
+			server.Reset()
+			server.Inject(2, servicetest.FailBefore(errTimeout))
+			_, err := apply.Reconcile(t.Context(), server, nil, named("shop"), successor(""))
+			require.ErrorIs(t, err, errTimeout)
+			server.Reset()
+			client := &unreadableAfterAWrite{Client: server}
+
+			_, _ = apply.Reconcile(t.Context(), client, nil, named("shop"), c.member)
+
+			assert.Equal(t, []string{"db", "old"}, namesOn(server))
+			assert.Empty(t, server.Writes())
+		})
+	}
+}
+
+// unreadableAfterAWrite fails an update, and then has no way to read from the server.
+type unreadableAfterAWrite struct {
+	apply.Client
+	isDown bool
+}
+
+func (c *unreadableAfterAWrite) Update(context.Context, *corev1.Service, *corev1.Service) (*corev1.Service, error) {
+	c.isDown = true
+	return nil, errTimeout
+}
+
+func (c *unreadableAfterAWrite) Uncached() apply.Reader {
+	if c.isDown {
+		return nil
+	}
+	return c.Client.Uncached()
+}
+
+func TestWhatOthersSetOnARenamedBalancer(t *testing.T) {
+	for _, c := range []struct {
+		name    string
+		edit    func(*corev1.Service)
+		warning string
+	}{
+		{name: "an external IP does not make the rename a closing", edit: func(s *corev1.Service) { s.Spec.ExternalIPs = []string{"192.0.2.9"} }},
+		{
+			name: "source ranges are named in a warning", warning: "spec.loadBalancerSourceRanges",
+			edit: func(s *corev1.Service) { s.Spec.LoadBalancerSourceRanges = []string{"10.0.0.0/8"} },
+		},
+		{
+			name: "so is an annotation that makes it private", warning: "aws-load-balancer-internal",
+			edit: func(s *corev1.Service) {
+				s.Annotations["service.beta.kubernetes.io/aws-load-balancer-internal"] = "true"
+			},
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := serverWith(t, servicetest.Options{}, "old: type: LoadBalancer")
+			require.NoError(t, server.Edit(fixture.Key("old"), giveAddress))
+			require.NoError(t, server.Edit(fixture.Key("old"), c.edit))
+
+			result := fixture.Must(apply.Reconcile(t.Context(), server, fixture.Services("new: type: LoadBalancer"), options()))
+
+			assert.Equal(t, []servicetest.Verb{servicetest.Create}, writeVerbs(server))
+			warnings := strings.Join(result.Outcomes[0].Step.Warnings, "")
+			assert.Contains(t, warnings, c.warning)
+			assert.Equal(t, c.warning != "", slices.Contains(reasonsOf(result), "ServiceWarning"))
+		})
+	}
+}
+
+// In each row, the balancer "old" has an address, the cloud's finalizer and node port 30001.
+func TestARenamedBalancerHandsOverItsNodePortBeforeItGoes(t *testing.T) {
+	const create, update, remove = servicetest.Create, servicetest.Update, servicetest.Delete
+	balancer := func(name string, nodePorts ...int32) []*corev1.Service {
+		svc := pinned(name, nodePorts...)
+		svc.Spec.Type = corev1.ServiceTypeLoadBalancer
+		return []*corev1.Service{svc}
+	}
+	const balancers = "services.loadbalancers="
+	for _, c := range []struct {
+		name    string
+		desired []*corev1.Service
+		quota   error
+		writes  []servicetest.Verb
+		holder  string
+	}{
+		{name: "it moves, and stays until the new one has an address", desired: balancer("new", 30001), writes: []servicetest.Verb{update, update, create}, holder: "new"},
+		{name: "it gets the port back if the new one is refused", desired: balancer("new", 30001, 443), writes: []servicetest.Verb{update, update, create, update}, holder: "old"},
+		{name: "it is untouched if a quota has no room even without it", desired: balancer("new", 30001), quota: quotaError(balancers+"1", balancers+"1", balancers+"0"), holder: "old"},
+		{
+			name: "it goes first if the new one needs its place in a quota", desired: balancer("new", 30001),
+			quota: quotaError(balancers+"1", balancers+"1", balancers+"1"), writes: []servicetest.Verb{remove, create}, holder: "old",
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := servicetest.NewServer(servicetest.Options{Admit: func(svc *corev1.Service) error {
+				if svc.Name == "new" {
+					return c.quota
+				}
+				return nil
+			}})
+			fixture.Must(apply.Reconcile(t.Context(), server, balancer("old", 30001), options()))
+			require.NoError(t, server.Edit(fixture.Key("old"), func(svc *corev1.Service) {
+				giveAddress(svc)
+				svc.Finalizers = []string{"service.kubernetes.io/load-balancer-cleanup"}
+			}))
+			server.Reset()
+
+			for range 3 {
+				_, _ = apply.Reconcile(t.Context(), server, c.desired, options())
+			}
+
+			assert.Equal(t, c.writes, writeVerbs(server))
+			assert.EqualValues(t, 30001, server.Service(fixture.Key(c.holder)).Spec.Ports[0].NodePort)
+			if c.holder == "new" {
+				require.NoError(t, server.Edit(fixture.Key("new"), giveAddress))
+				fixture.Must(apply.Reconcile(t.Context(), server, c.desired, options()))
+				assert.NotNil(t, server.Service(fixture.Key("old")).DeletionTimestamp)
+			}
+		})
+	}
+}
+
+func TestNothingIsDeletedForAQuotaThatItWouldNotFree(t *testing.T) {
+	const nodePorts = "services.nodeports="
+	headless := fixture.Service("old", "clusterIP: None")
+	for name, desired := range map[string]*corev1.Service{"by a prune": pinned("new", 30001), "by a recreate": headless} {
+		t.Run(name, func(t *testing.T) {
+			var quota error
+			server := servicetest.NewServer(servicetest.Options{Admit: func(*corev1.Service) error { return quota }})
+			opts := options()
+			opts.Recreate = plan.RecreateAlways
+			fixture.Must(apply.Reconcile(t.Context(), server, []*corev1.Service{pinned("old", 30001)}, opts))
+			server.Reset()
+			quota = quotaError(nodePorts+"1", nodePorts+"1", nodePorts+"0")
+
+			_, err := apply.Reconcile(t.Context(), server, []*corev1.Service{desired}, opts)
+
+			assert.ErrorIs(t, err, quota)
+			assert.Empty(t, server.Writes())
+		})
+	}
 }

@@ -38,7 +38,7 @@ func (r *runner) settleWays(ctx context.Context, outcome Outcome) []Outcome {
 	if r.ways == nil {
 		r.ways = waysIn(r.steps)
 	}
-	if own := r.ways[step.Key]; own != nil && step.MakesWay && succeeded {
+	if own := r.ways[step.Key]; own != nil && step.MakesWay && succeeded && canBeUndone(step) {
 		own.step = step
 	}
 
@@ -68,17 +68,9 @@ func (r *runner) hasItsPins(ctx context.Context, claimant *plan.Step) bool {
 	return found != nil && sets.New(shape.Allocations(&found.Spec)...).HasAll(shape.Allocations(&claimant.Service.Spec)...)
 }
 
-// deleteToMakeWay prunes a holder. If the answer leaves that in doubt it looks, since a failure
-// would skip the claimant, and so leave no Service at all.
-func (r *runner) deleteToMakeWay(ctx context.Context, holder *corev1.Service) error {
-	noEffect, err := r.delete(ctx, holder)
-	if err == nil || noEffect {
-		return err
-	}
-	if found, known := r.lookUpPatiently(ctx, shape.Key(holder)); known && showsDeleteOf(found, holder) {
-		return nil
-	}
-	return err
+// canBeUndone is false for a delete that finalizers hold up, as the name stays taken.
+func canBeUndone(step *plan.Step) bool {
+	return step.Action != plan.Delete || len(step.Live.Finalizers) == 0
 }
 
 func waysIn(steps []plan.Step) map[types.NamespacedName]*way {
@@ -166,5 +158,13 @@ func (r *runner) putBackSlices(ctx context.Context, putBack Outcome) []error {
 	if backends == nil || putBack.Stored == nil || putBack.Step.Action == plan.Update {
 		return nil
 	}
-	return r.publishOn(ctx, putBack.Stored, backends)
+	// No later pass knows the backends of a Service that is not desired.
+	var errs []error
+	outlast(undoTries, func() error {
+		detached, cancel := detach(ctx)
+		defer cancel()
+		errs = r.publishOn(detached, putBack.Stored, backends)
+		return errors.Join(errs...)
+	})
+	return errs
 }

@@ -186,14 +186,21 @@ func TestAHolderThatIsPutBackHasItsBackendsAgain(t *testing.T) {
 	for _, c := range []struct {
 		name    string
 		members []apply.Member
+		// failing is the number of the write that fails once.
+		failing int
 	}{
 		{name: "after its recreate", members: []apply.Member{database("", "192.0.2.1")}},
 		{name: "after its prune"},
+		{name: "after its prune, and a timeout of the slice's write", failing: 4},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			server := servicetest.NewServer(servicetest.Options{})
 			fixture.Must(apply.Reconcile(t.Context(), server, nil, named("shop"), database("clusterIP: 10.96.0.7", "192.0.2.1")))
 			before := server.Service(dbKey)
+			server.Reset()
+			if c.failing > 0 {
+				server.Inject(c.failing, servicetest.FailBefore(errTimeout))
+			}
 
 			_, err := apply.Reconcile(t.Context(), server, []*corev1.Service{newcomer}, named("shop"), c.members...)
 
@@ -247,14 +254,13 @@ func TestNothingIsPutBackForAWriteWhoseAnswerWasLost(t *testing.T) {
 	}
 }
 
-func TestAPruneThatMakesWayIsLookedUpIfItsAnswerIsInDoubt(t *testing.T) {
+func TestAPruneThatMakesWayIsSentAgainIfItsAnswerIsInDoubt(t *testing.T) {
 	for _, c := range []struct {
 		name  string
 		fault servicetest.Fault
-		left  string
 	}{
-		{name: "after one that landed, the claimant is created", fault: servicetest.FailAfter(errTimeout), left: "new"},
-		{name: "after one that did not, the holder stays", fault: servicetest.FailBefore(errTimeout), left: "holder"},
+		{name: "it has landed", fault: servicetest.FailAfter(errTimeout)},
+		{name: "it may yet land", fault: servicetest.FailBefore(errTimeout)},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			server := servicetest.NewServer(servicetest.Options{})
@@ -264,8 +270,22 @@ func TestAPruneThatMakesWayIsLookedUpIfItsAnswerIsInDoubt(t *testing.T) {
 
 			_, err := apply.Reconcile(t.Context(), server, []*corev1.Service{pinned("new", 30001)}, options())
 
-			assert.Equal(t, c.left == "holder", err != nil)
-			assert.Equal(t, []string{c.left}, namesOn(server))
+			assert.NoError(t, err)
+			assert.Equal(t, []servicetest.Verb{servicetest.Delete, servicetest.Delete, servicetest.Create}, writeVerbs(server))
+			assert.Equal(t, []string{"new"}, namesOn(server))
 		})
 	}
+}
+
+func TestANodePortIsGivenBackThoughThatUpdateIsThrottled(t *testing.T) {
+	server := servicetest.NewServer(servicetest.Options{})
+	fixture.Must(apply.Reconcile(t.Context(), server, []*corev1.Service{pinned("holder", 30001)}, options()))
+	server.Reset()
+	server.Inject(4, servicetest.FailBefore(errThrottled))
+
+	_, err := apply.Reconcile(t.Context(), server, []*corev1.Service{pinned("holder", 0), pinned("new", 30001, 3144)}, options())
+
+	require.Error(t, err)
+	assert.Len(t, server.Writes(), 5)
+	assert.EqualValues(t, 30001, server.Service(fixture.Key("holder")).Spec.Ports[0].NodePort)
 }

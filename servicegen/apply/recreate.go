@@ -21,13 +21,14 @@ import (
 
 // recreate replaces a Service whose successor has passed its dry run.
 //
-//  1. Delete the old Service. Stop only if that surely had no effect: after a delete
-//     that did not land, a create is refused and does no harm.
+//  1. Delete the old Service, until the answer is definite: a delete that has timed out may yet
+//     land. Stop only if it surely had no effect: after a delete that did not land, a create is
+//     refused and does no harm.
 //  2. Create the new one.
 //  3. If that is refused and the name is free, put the old one back.
 func (r *runner) recreate(ctx context.Context, step plan.Step) (*corev1.Service, error) {
 	// 1. The delete.
-	noEffect, deleteErr := r.delete(ctx, step.Live)
+	noEffect, deleteErr := r.deleteForSure(ctx, step.Live)
 	if noEffect {
 		return nil, deleteErr
 	}
@@ -61,6 +62,20 @@ func (r *runner) recreate(ctx context.Context, step plan.Step) (*corev1.Service,
 	has := sets.New(shape.Allocations(&restored.Spec)...)
 	lost := slices.DeleteFunc(shape.Allocations(&step.Live.Spec), has.Has)
 	return nil, &UndoneError{Restored: restored, Err: attempt.err, lost: lost}
+}
+
+// deleteForSure is delete, sent again for as long as it is in doubt. Its preconditions make that safe.
+func (r *runner) deleteForSure(ctx context.Context, live *corev1.Service) (noEffect bool, err error) {
+	outlast(createTries, func() error {
+		detached, cancel := detach(ctx)
+		defer cancel()
+		noEffect, err = r.delete(detached, live)
+		if noEffect {
+			return nil
+		}
+		return err
+	})
+	return noEffect, err
 }
 
 // restore creates old again, after it was deleted for a write that failed with cause. If the

@@ -3,6 +3,7 @@ package apply_test
 import (
 	"context"
 	"net/netip"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -142,6 +143,8 @@ func TestARecreateThatGoesAhead(t *testing.T) {
 		name   string
 		faults faults
 		change func(*apply.Funcs)
+		// isResent is true if the delete is left in doubt.
+		isResent bool
 	}{
 		{name: "the dry run does not trip on the old Service's own ports"},
 		{
@@ -150,12 +153,13 @@ func TestARecreateThatGoesAhead(t *testing.T) {
 				f.DryRunCreateFunc = func(context.Context, *corev1.Service) error { return errQuota }
 			},
 		},
-		{name: "the delete timed out, but landed", faults: faults{1: servicetest.FailAfter(errTimeout)}},
+		{name: "the delete timed out, but landed", faults: faults{1: servicetest.FailAfter(errTimeout)}, isResent: true},
+		{name: "the delete timed out, and may yet land", faults: faults{1: servicetest.FailBefore(errTimeout)}, isResent: true},
 		{name: "the delete landed, and a resend was throttled", faults: faults{1: servicetest.FailAfter(errThrottled)}},
 		{
 			name:   "the delete landed, a resend was throttled, and the client cannot look",
 			faults: faults{1: servicetest.FailAfter(errThrottled)},
-			change: cannotLookAfterThePlan,
+			change: cannotLookAfterThePlan, isResent: true,
 		},
 		{name: "the create timed out, but landed", faults: faults{2: servicetest.FailAfter(errTimeout)}},
 	} {
@@ -171,7 +175,11 @@ func TestARecreateThatGoesAhead(t *testing.T) {
 			result, err := apply.Reconcile(t.Context(), client, fixture.Services(withClass), options())
 			require.NoError(t, err)
 			assert.Equal(t, []apply.OutcomeState{apply.Applied}, statesOf(result))
-			assert.Equal(t, []servicetest.Verb{servicetest.Delete, servicetest.Create}, writeVerbs(server))
+			writes := []servicetest.Verb{servicetest.Delete, servicetest.Create}
+			if c.isResent {
+				writes = slices.Insert(writes, 0, servicetest.Delete)
+			}
+			assert.Equal(t, writes, writeVerbs(server))
 			after := server.Service(webKey)
 			assert.Equal(t, after, result.Service(webKey))
 			assert.NotNil(t, after.Spec.LoadBalancerClass)
@@ -195,9 +203,9 @@ func TestARecreateWhoseDeleteDidNotLand(t *testing.T) {
 			writes:     []servicetest.Verb{servicetest.Delete, servicetest.Create},
 		},
 		{
-			name:   "a timeout is followed by a harmless create",
+			name:   "a timeout of every try is followed by a harmless create",
 			err:    errTimeout,
-			writes: []servicetest.Verb{servicetest.Delete, servicetest.Create},
+			writes: append(slices.Repeat([]servicetest.Verb{servicetest.Delete}, apply.CreateTries), servicetest.Create),
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -207,7 +215,11 @@ func TestARecreateWhoseDeleteDidNotLand(t *testing.T) {
 			if c.cannotLook {
 				cannotLookAfterThePlan(&client)
 			}
-			server.Inject(1, servicetest.FailBefore(c.err))
+			for i, verb := range c.writes {
+				if verb == servicetest.Delete {
+					server.Inject(i+1, servicetest.FailBefore(c.err))
+				}
+			}
 
 			result, err := apply.Reconcile(t.Context(), client, fixture.Services(withClass), options())
 			assert.Error(t, err)

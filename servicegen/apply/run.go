@@ -234,10 +234,10 @@ func (r *runner) run(ctx context.Context, step plan.Step) Outcome {
 		return r.runSlice(ctx, step)
 	}
 	if step.IsUndesired && step.Cleanup {
-		if until := r.delays(step.Live); until != "" {
+		if until := r.delays(step.AsExposed); until != "" {
 			return postponedPrune(step, until)
 		}
-		switch until, err := r.awaitsBackend(ctx, step.Live); {
+		switch until, err := r.awaitsBackend(ctx, step.AsExposed); {
 		case err != nil:
 			return outcomeOfError(step, err)
 		case until != "":
@@ -245,6 +245,7 @@ func (r *runner) run(ctx context.Context, step plan.Step) Outcome {
 		}
 	}
 
+	step = r.prunedForQuota(ctx, step)
 	if err := r.saveBackends(ctx, &step); err != nil {
 		return outcomeOfError(step, err)
 	}

@@ -27,7 +27,10 @@ func (r *runner) publish(ctx context.Context, key types.NamespacedName, backends
 		// The failure may have been for a stale copy.
 		svc, _ = r.lookUp(ctx, key)
 		if !isStanding(svc) || svc.UID != now.existing.UID {
-			return nil
+			skipped := plan.Step{Action: plan.Update, Kind: plan.KindEndpointSlice, Key: key}
+			skipped.Reason = "the Service could not be read again"
+			skipped.BackendsOf = key
+			return r.record(Outcome{Step: skipped, State: Skipped})
 		}
 	}
 	if svc == nil {
@@ -44,20 +47,22 @@ func (r *runner) publishOn(ctx context.Context, svc *corev1.Service, backends *m
 	key := shape.Key(svc)
 	var errs []error
 	for try := 1; ; try++ {
+		now := r.services[key]
+		now.hasStaleSlices = false
+		now.lacksBackends = false
+		r.services[key] = now
+		clear(r.sliceVersions)
+
 		p := backends.planOrRefuse(ctx, r.client.EndpointsClient(), svc, true)
 		for i := range p.Steps {
 			errs = append(errs, r.take(ctx, &p.Steps[i])...)
 		}
-		now := r.services[key]
+		now = r.services[key]
 		if !now.hasStaleSlices || try == publishTries {
 			r.result.SkippedBackends = append(r.result.SkippedBackends, p.SkippedBackends...)
 			r.result.Warnings = append(r.result.Warnings, p.Warnings...)
 			return errs
 		}
-		now.hasStaleSlices = false
-		now.lacksBackends = false
-		r.services[key] = now
-		clear(r.sliceVersions)
 		svc = cmp.Or(now.written, svc)
 	}
 }

@@ -35,7 +35,9 @@ func (r *runner) write(ctx context.Context, step plan.Step) (*corev1.Service, er
 	case step.Action == plan.Update && hasBody && hasLive:
 		return r.update(ctx, step.Live, step.Service)
 	case step.Action == plan.Delete && hasLive && step.MakesWay:
-		return nil, r.deleteToMakeWay(ctx, step.Live)
+		// A failure would skip the claimant, and so might leave no Service at all.
+		_, err := r.deleteForSure(ctx, step.Live)
+		return nil, err
 	case step.Action == plan.Delete && hasLive:
 		_, err := r.delete(ctx, step.Live)
 		return nil, err

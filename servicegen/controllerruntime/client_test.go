@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/svckit/svckit/ownership"
+	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/controllerruntime"
 	"github.com/svckit/svckit/servicegen/plan"
 	"github.com/svckit/svckit/servicegen/servicetest"
@@ -110,7 +111,14 @@ func TestAnOwnerIsConfirmedBeforeAServiceGainsItsReference(t *testing.T) {
 			read.ResourceVersion = "7"
 			read.Generation = 1
 
-			result, err := services.Reconcile(t.Context(), read, []*corev1.Service{service("shop", "web")})
+			desired := []*corev1.Service{service("shop", "web")}
+			opts, err := services.PlanOptions(read)
+			require.NoError(t, err)
+			byHand, err := apply.Plan(t.Context(), services.Client(), desired, opts)
+			require.NoError(t, err)
+			assert.Equal(t, c.adopted, byHand.Writes() == 1, "in a call of package apply too")
+
+			result, err := services.Reconcile(t.Context(), read, desired)
 
 			require.NoError(t, err)
 			assert.Equal(t, c.adopted, result.RequeueAfter == 0)

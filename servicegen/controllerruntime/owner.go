@@ -7,6 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/svckit/svckit/internal/detail"
 )
 
 // confirmOwner reports whether the server has the owner. If the pass is for that owner, the
@@ -21,7 +23,8 @@ func (s *Services) confirmOwner(ctx context.Context, namespace string, ref metav
 	if stored.UID != ref.UID || stored.DeletionTimestamp != nil {
 		return false, nil
 	}
-	return s.owner == nil || s.owner.GetUID() != ref.UID || isSameVersion(s.owner, stored), nil
+	read, isKnown := ctx.Value(detail.OwnerAsReadKey{}).(metav1.Object)
+	return !isKnown || read.GetUID() != ref.UID || isSameVersion(read, stored), nil
 }
 
 // isSameVersion overlooks a change of the status, which may come more often than a pass does.
@@ -32,11 +35,4 @@ func isSameVersion(read, stored metav1.Object) bool {
 	}
 	return read.GetGeneration() != 0 && read.GetGeneration() == stored.GetGeneration() &&
 		maps.Equal(read.GetLabels(), stored.GetLabels()) && maps.Equal(read.GetAnnotations(), stored.GetAnnotations())
-}
-
-// forOwner returns the Services for one pass.
-func (s *Services) forOwner(owner client.Object) *Services {
-	pass := *s
-	pass.owner = owner
-	return &pass
 }

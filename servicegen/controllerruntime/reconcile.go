@@ -49,7 +49,7 @@ func (s *Services) Apply(
 	if err != nil {
 		return apply.Result{}, err
 	}
-	return apply.Reconcile(ctx, s.forOwner(owner).Client(), desired, opts, members...)
+	return apply.Reconcile(ctx, s.Client(), desired, opts, members...)
 }
 
 // Teardown deletes the owner's Services, as [apply.Teardown] does, and records the
@@ -123,6 +123,7 @@ func (s *Services) PlanOptions(owner client.Object) (plan.Options, error) {
 		return plan.Options{}, errors.New("Options.Plan.Ownership.Name must be empty, as Options.Name is the controller's")
 	}
 	opts.Owner = ownership.ForKind(owner, kind)
+	opts.OwnerAsRead = owner
 	opts.Ownership.Name = cmp.Or(s.opts.Name, opts.Ownership.Name)
 	return opts, nil
 }

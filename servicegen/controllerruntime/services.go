@@ -43,8 +43,6 @@ type Services struct {
 	client client.Client
 	opts   Options
 	index  labelIndex
-	// owner is set only in the copy that serves one pass.
-	owner client.Object
 }
 
 // New returns Services that use the manager's client, cache and Scheme. It asks

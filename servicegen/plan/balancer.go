@@ -10,7 +10,6 @@ import (
 
 	"github.com/svckit/svckit/internal/cloud"
 	"github.com/svckit/svckit/internal/keys"
-	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/internal/text"
 )
@@ -106,8 +105,7 @@ func (m *merger) clearedRangeWarnings(live, body *corev1.Service) []string {
 			"without them, a later LoadBalancer is open to all", f, text.Printable(text.Shorten(ranges, maxNamedRanges))))
 	}
 	ours := m.readRecord(live)
-	if ranges := live.Spec.LoadBalancerSourceRanges; len(ranges) > 0 &&
-		!ours.spec.has(rules.Lookup(FieldLoadBalancerSourceRanges).Name()) {
+	if ranges := live.Spec.LoadBalancerSourceRanges; len(ranges) > 0 && !m.hasSet(live, FieldLoadBalancerSourceRanges) {
 		warn(FieldLoadBalancerSourceRanges, strings.Join(ranges, ","))
 	}
 	const key = corev1.AnnotationLoadBalancerSourceRangesKey

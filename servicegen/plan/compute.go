@@ -70,6 +70,8 @@ func (p *planner) compute(live []*corev1.Service) (Plan, error) {
 		}
 	}
 
+	p.merger.warnOfOpenSuccessors(steps)
+
 	// 3. The order.
 	steps = order(steps, p.placements(steps, live))
 

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/svckit/svckit/internal/cloud"
 	"github.com/svckit/svckit/internal/shape"
 )
 
@@ -77,7 +78,18 @@ func (p *planner) placements(steps []Step, live []*corev1.Service) map[types.Nam
 			placements[key] = place
 		}
 	}
+	for _, step := range steps {
+		if holder := contested[step.Key]; holder != nil && step.Action == Delete && step.Cleanup && isCostlyToPrune(holder) {
+			placements[step.Key] = placement{evictable: p.withSettingsOf(&Member{Recreate: RecreateNever}).evictable(holder, holder)}
+		}
+	}
 	return placements
+}
+
+// isCostlyToPrune reports whether a Service could not be put back as it was. Such a one is moved
+// off its node ports, and pruned once its successor is ready.
+func isCostlyToPrune(svc *corev1.Service) bool {
+	return len(svc.Finalizers) > 0 || cloud.IsProvisioned(svc)
 }
 
 // target returns the Service that the step leads to, now or once finalizers have run.
@@ -95,6 +107,8 @@ type node struct {
 	steps []Step
 	placement
 	isTerminating bool
+	// movesBeforePrune is true for an undesired Service that frees its values by an eviction.
+	movesBeforePrune bool
 	// pins lead to the Services that hold what it pins, and holdings from those that pin what it holds.
 	pins, holdings []*edge
 
@@ -172,8 +186,16 @@ func (n *node) classifyHoldings() {
 	if n.evictable != nil && !isRefused && !n.isHeld() {
 		movable = n.evictable.movable(valuesOf(n.holdings))
 	}
+	if write.IsUndesired {
+		// To move it helps only if that frees all, and by an update.
+		isNoNodePort := func(e *edge) bool { return !movable.Has(e.value) }
+		n.movesBeforePrune = !slices.ContainsFunc(n.holdings, isNoNodePort)
+		if !n.movesBeforePrune {
+			clear(movable)
+		}
+	}
 	for _, e := range n.holdings {
-		e.isReleased = write.Action.Writes() && !kept.Has(e.value)
+		e.isReleased = write.Action.Writes() && !kept.Has(e.value) && !n.movesBeforePrune
 		e.isEvictable = movable.Has(e.value)
 	}
 }
@@ -196,7 +218,7 @@ func (n *node) action() Action {
 
 // awaitsFinalizers reports whether the Service is going, or will be, but keeps its values for now.
 func (n *node) awaitsFinalizers() bool {
-	return n.isTerminating || n.action() == Delete && len(n.steps[0].Live.Finalizers) > 0
+	return n.isTerminating || n.action() == Delete && len(n.steps[0].Live.Finalizers) > 0 && !n.movesBeforePrune
 }
 
 // isPreparing reports whether the Service's write only prepares for its own changes, which

@@ -70,18 +70,30 @@ func TestContestedPins(t *testing.T) {
 		{
 			name: "a prune with a finalizer is waited for",
 			passes: []pass{
+				{desired: []string{"old: clusterIP: 10.96.0.7"}, want: []planned{{plan.Create, "old"}}},
+				{
+					first:   finalizers("old", "example.com/lb"),
+					desired: []string{"new: clusterIP: 10.96.0.7"},
+					want:    []planned{{plan.Delete, "old"}, {plan.Wait, "new"}},
+				},
+				{desired: []string{"new: clusterIP: 10.96.0.7"}, want: []planned{{plan.Wait, "new"}, {plan.None, "old"}}},
+				{
+					first:   finalizers("old"),
+					desired: []string{"new: clusterIP: 10.96.0.7"},
+					want:    []planned{{plan.Create, "new"}},
+				},
+			},
+		},
+		{
+			name: "a prune with a finalizer hands over its node port first",
+			passes: []pass{
 				{desired: []string{pinning("old", 30001)}, want: []planned{{plan.Create, "old"}}},
 				{
 					first:   finalizers("old", "example.com/lb"),
 					desired: []string{pinning("new", 30001)},
-					want:    []planned{{plan.Delete, "old"}, {plan.Wait, "new"}},
+					want:    []planned{{plan.Update, "old"}, {plan.Wait, "old"}, {plan.Create, "new"}},
 				},
-				{desired: []string{pinning("new", 30001)}, want: []planned{{plan.Wait, "new"}, {plan.None, "old"}}},
-				{
-					first:   finalizers("old"),
-					desired: []string{pinning("new", 30001)},
-					want:    []planned{{plan.Create, "new"}},
-				},
+				{desired: []string{pinning("new", 30001)}, want: []planned{{plan.None, "new"}, {plan.Delete, "old"}}},
 			},
 		},
 		{

@@ -68,7 +68,10 @@ var contestShapes = []struct {
 		sets: func(n int) (before, after []*corev1.Service) {
 			before = eachPinning(n+1, inPlace)
 			before[n].Finalizers = []string{"example.com/lb"}
-			return before, eachPinning(n, func(i int) int { return i + 1 })
+			// No update moves it off its address, so the whole chain waits for its finalizer.
+			before[n].Spec.ClusterIP = "10.96.200.1"
+			heir := fixture.Service("heir", "clusterIP: 10.96.200.1")
+			return before, append(eachPinning(n, func(i int) int { return i + 1 }), heir)
 		},
 		writes: func(int) int { return 1 },
 	},

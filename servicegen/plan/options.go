@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/svckit/svckit/internal/detail"
 	"github.com/svckit/svckit/internal/names"
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/rules"
@@ -41,7 +42,11 @@ type Options struct {
 	Recreate RecreatePolicy
 	// Merge applies to each Service.
 	Merge MergeOptions
+
+	fromAdapter
 }
+
+type fromAdapter = detail.Options
 
 // The roots of the errors about the options. A path is never edited.
 var (

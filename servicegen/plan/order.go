@@ -148,6 +148,7 @@ func (n *node) evictIfNeeded() {
 		eviction.Reason = fmt.Sprintf("gives up %s, which another Service pins", wanted[0].value) +
 			announcement([]string{"it until that Service has it"})
 		eviction.MakesWay = true
+		eviction.IsUndesired = n.movesBeforePrune
 		eviction.Successor = n.steps[0].target().DeepCopy()
 		n.eviction = &eviction
 	}

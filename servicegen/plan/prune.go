@@ -102,12 +102,14 @@ func (p *planner) planUndesired(live *corev1.Service) []Step {
 	case judgement.Shared:
 		step.Action = Update
 		step.Cleanup = true
+		step.AsExposed = p.merger.asExposed(step.Live)
 		step.Service = p.claim.Release(live)
 		step.Changes = diff(live, step.Service)
 		step.Reason = "no longer desired, and left to " + judgement.Holder
 	default:
 		step.Action = Delete
 		step.Cleanup = true
+		step.AsExposed = p.merger.asExposed(step.Live)
 		step.Reason = "no longer desired"
 	}
 	return []Step{step}

@@ -24,7 +24,7 @@ func (p *planner) holdBackPrunes(steps []Step) {
 			continue
 		}
 		for _, member := range unready {
-			if until := member.Delays(prune.Live); until != "" {
+			if until := member.Delays(prune.AsExposed); until != "" {
 				steps[i] = prune.waiting(member.poll, "not pruned until "+until)
 				break
 			}

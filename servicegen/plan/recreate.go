@@ -24,8 +24,8 @@ const (
 	// still fits. It refuses one that has finalizers, a load balancer's address,
 	// or no selector and so perhaps hand-written Endpoints.
 	RecreateIfLossless RecreatePolicy = "IfLossless"
-	// RecreateAlways accepts those losses. It also goes ahead at a full quota, in
-	// the hope that the delete makes room.
+	// RecreateAlways accepts those losses. It also goes ahead at a full quota, if
+	// the delete makes room.
 	RecreateAlways RecreatePolicy = "Always"
 )
 

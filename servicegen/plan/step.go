@@ -109,14 +109,20 @@ func (s Step) String() string {
 	return fmt.Sprintf("%s %s: %s", s.Action, subject, s.Reason)
 }
 
-// isDestructive reports whether the step deletes something, moves it, or gives a Service to the
-// garbage collector if an owner is gone.
+// isDestructive reports whether the step deletes something, gives up an address or a node port, or
+// gives a Service to the garbage collector if an owner is gone.
 func (s Step) isDestructive() bool {
 	if s.Action == Delete || s.Action == Recreate || s.Cleanup || s.MakesWay {
 		return true
 	}
+	if s.Action != Update {
+		return false
+	}
+	live, next := &s.Live.Spec, &s.Service.Spec
 	isNew := func(ref metav1.OwnerReference) bool { return indexOfReference(s.Live.OwnerReferences, ref) < 0 }
-	return s.Action == Update && slices.ContainsFunc(s.Service.OwnerReferences, isNew)
+	return slices.ContainsFunc(s.Service.OwnerReferences, isNew) ||
+		shape.IsLoadBalancer(live) && !shape.IsLoadBalancer(next) ||
+		!sets.New(shape.Allocations(next)...).HasAll(shape.Allocations(live)...)
 }
 
 // Event holds the arguments for an event recorder.

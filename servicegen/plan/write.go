@@ -172,6 +172,7 @@ func (g *goal) recreateSteps(step Step, merged Merged) ([]Step, error) {
 		Recreate: step.Recreate,
 	}
 	deletion.Successor = successor
+	deletion.Warnings = g.merger.openingWarnings(step.Live, successor)
 	wait := deletion.waiting(policy.FinalizerPoll, "the Service can be created once its finalizers have run")
 	return []Step{deletion, wait}, nil
 }
