@@ -133,9 +133,22 @@ linters:
             - $gostd
             - k8s.io/
             - github.com/svckit/svckit/internal/
-        servicegen-and-plan:
+        servicegen:
           files:
             - "**/servicegen/*.go"
+            - "!$test"
+          list-mode: strict
+          allow:
+            - $gostd
+            - k8s.io/
+            - github.com/svckit/svckit$
+            - github.com/svckit/svckit/internal/
+            - github.com/svckit/svckit/ownership$
+            - github.com/svckit/svckit/portdiff$
+            - github.com/svckit/svckit/servicegen/apply$ # For its type Member only.
+            - github.com/svckit/svckit/servicegen/endpoints$
+        plan:
+          files:
             - "**/servicegen/plan/*.go"
             - "!$test"
           list-mode: strict

@@ -57,6 +57,40 @@ func LoadBalancerReady(svc *corev1.Service) bool {
 	return len(addresses.LoadBalancerIPs) > 0 || len(addresses.Hostnames) > 0
 }
 
+// Advertise returns what a client dials to reach the named port of a stored Service:
+//
+//   - for a LoadBalancer, its host name, or else its address, and the port;
+//   - for a NodePort, no host and the node port, as any node's address will do;
+//   - for an ExternalName, that name and the port;
+//   - for any other, its name in the cluster's DNS, such as "db.shop.svc", and the port. A
+//     headless Service gives the port's target instead, if that is a number.
+//
+// isSettled is false for a nil Service, an unknown port and a load balancer that has no address.
+// Pass it Result.Service, which is nil while a Service has values that it will not keep.
+func Advertise(svc *corev1.Service, portName string) (host string, port int32, isSettled bool) {
+	if svc == nil {
+		return "", 0, false
+	}
+	i := slices.IndexFunc(svc.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == portName })
+	if i < 0 {
+		return "", 0, false
+	}
+	named, addresses := svc.Spec.Ports[i], AddressesOf(svc)
+	switch {
+	case svc.Spec.Type == corev1.ServiceTypeNodePort:
+		return "", named.NodePort, named.NodePort != 0
+	case shape.IsLoadBalancer(&svc.Spec) && !LoadBalancerReady(svc):
+		return "", 0, false
+	case len(addresses.Hostnames) > 0:
+		return addresses.Hostnames[0], named.Port, true
+	case len(addresses.LoadBalancerIPs) > 0:
+		return addresses.LoadBalancerIPs[0].String(), named.Port, true
+	case shape.IsHeadless(&svc.Spec) && named.TargetPort.IntVal != 0:
+		named.Port = named.TargetPort.IntVal // No proxy stands between the client and the pod.
+	}
+	return svc.Name + "." + svc.Namespace + ".svc", named.Port, true
+}
+
 func appendIPs(addrs []netip.Addr, ips ...string) []netip.Addr {
 	for _, ip := range ips {
 		if addr, ok := shape.ParseIP(ip); ok && !slices.Contains(addrs, addr) {

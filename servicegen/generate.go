@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/svckit/svckit/internal/apiserver"
 	"github.com/svckit/svckit/internal/keys"
@@ -31,49 +32,63 @@ import (
 // empty set and no error. A listed template whose Service would lack ports is an error,
 // so that it cannot cause a prune.
 func Generate(w Workload, opts Options) ([]*corev1.Service, error) {
-	if w.Skip != "" && (w.Skip != skipJob || !opts.IncludeJobs) {
-		return nil, &SkipError{Reason: w.Skip}
+	g, errs, err := newGenerator(&w, opts)
+	if err != nil {
+		return nil, err
 	}
-	templates := opts.Services
-	var errs field.ErrorList
-	if templates == nil {
-		templates = []Template{DefaultTemplate(w)}
-		errs = validateServiceName(templates[0].Name)
-		if len(errs) > 0 {
-			templates[0].Name = "" // The fault is the workload's, and is reported once.
-		}
-	}
-	g := generator{
-		workload:    &w,
-		isDefault:   opts.Services == nil,
-		server:      apiserver.VersionOf(opts.ServerVersion),
-		knowsServer: opts.ServerVersion != nil,
-		labels:      opts.Inherit.inherited(opts.Inherit.Labels, w.Labels),
-		annotations: opts.Inherit.inherited(opts.Inherit.Annotations, w.Annotations),
-	}
-	if tooLarge := g.validateSize(templates); len(tooLarge) > 0 {
-		return nil, rules.AsError(append(errs, tooLarge...))
-	}
-
 	services := []*corev1.Service{}
-	var paths []*field.Path
-	for i := range templates {
-		path := pathOf(templates, i)
-		built, problems := g.build(&templates[i], path)
-		errs = appendUnreported(errs, problems)
+	var origins []origin
+	for i := range g.templates {
+		from := g.originOf(i)
+		if from.AllowAddress != nil {
+			errs = append(errs, field.Forbidden(from.path.Child("AllowAddress"), "a Service cannot carry addresses: use a Set"))
+		}
+		built, problems := g.build(from.Template, from.path)
+		errs = appendUnreported(errs, from.locate(problems))
 		if len(errs) > rules.MaxErrors {
 			return nil, rules.AsError(errs)
 		}
 		for _, svc := range built {
 			services = append(services, svc)
-			paths = append(paths, path)
+			origins = append(origins, from)
 		}
 	}
-	errs = append(errs, policy.Clashes(services, func(i int) *field.Path { return paths[i] })...)
+	for _, found := range clashesAmong(services, origins) {
+		errs = append(errs, found.problem)
+	}
 	if len(errs) > 0 {
 		return nil, rules.AsError(errs)
 	}
 	return services, nil
+}
+
+// newGenerator returns the faults of the workload that let the templates be checked all the
+// same, and as an error those that do not.
+func newGenerator(w *Workload, opts Options) (*generator, field.ErrorList, error) {
+	if w.Skip != "" && (w.Skip != skipJob || !opts.IncludeJobs) {
+		return nil, nil, &SkipError{Reason: w.Skip}
+	}
+	g := &generator{
+		workload:    w,
+		templates:   opts.Services,
+		isDefault:   opts.Services == nil,
+		server:      apiserver.VersionOf(opts.ServerVersion),
+		version:     opts.ServerVersion,
+		labels:      opts.Inherit.inherited(opts.Inherit.Labels, w.Labels),
+		annotations: opts.Inherit.inherited(opts.Inherit.Annotations, w.Annotations),
+	}
+	var errs field.ErrorList
+	if g.isDefault {
+		g.templates = []Template{DefaultTemplate(*w)}
+		errs = validateServiceName(g.templates[0].Name)
+		if len(errs) > 0 {
+			g.templates[0].Name = "" // The fault is the workload's, and is reported once.
+		}
+	}
+	if tooLarge := g.validateSize(g.templates); len(tooLarge) > 0 {
+		return nil, nil, rules.AsError(append(errs, tooLarge...))
+	}
+	return g, errs, nil
 }
 
 // DefaultTemplate returns the one [Template] that zero options stand for, so that you
@@ -115,12 +130,15 @@ func appendUnreported(errs, problems field.ErrorList) field.ErrorList {
 
 // generator has what the templates of one set have in common.
 type generator struct {
-	workload *Workload
-	server   apiserver.Version
-	// knowsServer is false if server is only assumed.
-	knowsServer bool
+	workload  *Workload
+	templates []Template
+	server    apiserver.Version
+	// version is nil if server is only assumed.
+	version *version.Version
 	// isDefault is true if the caller listed no templates, and so asked for no Service by name.
 	isDefault bool
+	// hasAssumedPorts is true if no pod template shows the ports, so no name is sure to lead to one.
+	hasAssumedPorts bool
 	// labels and annotations are what each Service inherits.
 	labels, annotations map[string]string
 }
@@ -141,6 +159,15 @@ func (g *generator) build(t *Template, path *field.Path) ([]*corev1.Service, fie
 	errs = slices.Concat(errs, portErrs, selectorErrs)
 
 	svc := g.service(t, ports, selector)
+	if t.Override != nil && len(errs) == 0 {
+		opts := t.OverrideOptions
+		opts.Path = path
+		opts.ServerVersion = g.version
+		var err error
+		if svc, err = ApplyOverride(svc, *t.Override, opts); err != nil {
+			return nil, rules.ProblemsIn(err)
+		}
+	}
 	if t.PerPod && len(errs) == 0 {
 		return g.copyForEachPod(svc, t, path)
 	}
@@ -186,6 +213,12 @@ func (g *generator) validateTemplate(t *Template, path *field.Path) field.ErrorL
 	}
 	if t.PerPod && g.workload.StatefulSet == nil {
 		errs = append(errs, field.Forbidden(path.Child("PerPod"), "needs a StatefulSet"))
+	}
+	if t.EachPod != nil && !t.PerPod {
+		errs = append(errs, field.Forbidden(path.Child("EachPod"), "needs PerPod"))
+	}
+	if len(t.Addresses) > 0 && t.AllowAddress == nil {
+		errs = append(errs, field.Required(path.Child("AllowAddress"), policy.AllowRequired))
 	}
 	return errs
 }

@@ -3,6 +3,7 @@ package servicegen
 import (
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/policy"
@@ -21,9 +22,15 @@ func (g *generator) validateSize(templates []Template) field.ErrorList {
 		for _, source := range portSources(t) {
 			portsOfOne += source.size(g.workload)
 		}
+		entriesOfOne := g.countEntries(t)
+		if o := t.Override; o != nil && t.PerPod {
+			// It has limits of its own, but here it is copied for each pod. A patch's entry takes 4 bytes.
+			portsOfOne += int64(len(o.Spec.Ports))
+			entriesOfOne += countEntries(o.Labels, o.Annotations, &o.Spec) + int64(len(o.Patch)/4)
+		}
 		services += copies
 		ports += copies * portsOfOne
-		entries += copies * g.countEntries(t)
+		entries += copies * entriesOfOne
 
 		var problem string
 		switch {
@@ -46,12 +53,16 @@ func (g *generator) validateSize(templates []Template) field.ErrorList {
 
 // countEntries returns at least the number of keys and addresses in a template's Service.
 func (g *generator) countEntries(t *Template) int64 {
-	count := len(g.labels) + len(t.Labels) + len(g.annotations) + len(t.Annotations)
-	count += len(t.Spec.Selector) + len(t.ExtraSelector)
+	count := len(g.labels) + len(g.annotations) + len(t.ExtraSelector) + len(t.Addresses)
 	if selector := g.workload.Selector; selector != nil {
 		count += len(selector.MatchLabels) + len(selector.MatchExpressions)
 	}
-	count += len(t.Spec.ClusterIPs) + len(t.Spec.IPFamilies)
-	count += len(t.Spec.ExternalIPs) + len(t.Spec.LoadBalancerSourceRanges)
+	return int64(count) + countEntries(t.Labels, t.Annotations, &t.Spec)
+}
+
+func countEntries(labels, annotations map[string]string, spec *corev1.ServiceSpec) int64 {
+	count := len(labels) + len(annotations) + len(spec.Selector)
+	count += len(spec.ClusterIPs) + len(spec.IPFamilies)
+	count += len(spec.ExternalIPs) + len(spec.LoadBalancerSourceRanges)
 	return int64(count)
 }

@@ -2,6 +2,7 @@ package servicegen
 
 import (
 	"maps"
+	"net/netip"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -54,9 +55,26 @@ type Template struct {
 	// PerPod makes one Service for each pod of a StatefulSet, with the ordinal
 	// after Name or before Suffix: "db-0", "db-0-external".
 	PerPod bool
+	// EachPod, if set, edits the Service of one pod, as to pin its node port or to give it a host
+	// name. It must be deterministic, and leave the name alone. The result is validated.
+	EachPod func(ordinal int32, svc *corev1.Service)
+
+	// Override, if set, is laid over the Service by [ApplyOverride], before EachPod. The Path and
+	// the ServerVersion of its options are filled in.
+	Override        *Override
+	OverrideOptions OverrideOptions
+
+	// AllowAddress, if set, makes a Service whose traffic goes to Addresses, and not to pods. Pass
+	// the Contains method of the network that they must be in. Only a [Set] can have these two.
+	AllowAddress func(netip.Addr) bool
+	Addresses    []string
 
 	// Path roots this Service's errors in your own resource. The default is Services[i].
 	Path *field.Path
+	// Fields is for a resource that has no metadata and spec below Path. It gives the name there of
+	// each field that your users set, and an error in any other field is reported at Path. Besides
+	// the usual ones, a key may be "addresses", or a field of any port, as in "spec.ports.port".
+	Fields map[Field]string
 }
 
 // Inherit says what the Services take over from the workload's own metadata. A

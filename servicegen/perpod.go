@@ -10,8 +10,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
 )
 
@@ -23,25 +25,57 @@ func (g *generator) copyForEachPod(
 	path *field.Path,
 ) ([]*corev1.Service, field.ErrorList) {
 	ordinals, errs := podOrdinals(g.workload)
-	if pins := shape.Allocations(&svc.Spec); len(pins) > 0 && len(ordinals) > 1 {
-		problem := fmt.Sprintf("would pin %s on the Service of every pod", pins[0])
+	if pins := shape.Allocations(&svc.Spec); len(pins) > 0 && len(ordinals) > 1 && t.EachPod == nil {
+		problem := fmt.Sprintf("would pin %s on the Service of every pod: pin it in EachPod", pins[0])
 		errs = append(errs, field.Forbidden(path.Child("PerPod"), problem))
 	}
 	var services []*corev1.Service
+	hostNames := sets.New[string]()
 	for _, ordinal := range ordinals {
-		podSuffix := "-" + strconv.FormatInt(ordinal, 10)
+		podSuffix := podSuffixOf(ordinal)
 		ofPod := svc.DeepCopy()
 		ofPod.Name = g.nameOf(t, podSuffix)
 		if len(ofPod.Spec.Selector) > 0 {
 			ofPod.Spec.Selector[appsv1.StatefulSetPodNameLabel] = g.workload.Name + podSuffix
 		}
+		if t.EachPod != nil {
+			key := shape.Key(ofPod)
+			t.EachPod(int32(ordinal), ofPod) //nolint:gosec // An ordinal comes from a StatefulSet's int32.
+			if shape.Key(ofPod) != key {
+				errs = append(errs, field.Forbidden(path.Child("EachPod"), "may not change the name or the namespace"))
+			}
+		}
 		errs = append(errs, g.validate(ofPod, path)...)
+		errs = append(errs, takeHostNames(ofPod, hostNames, path)...)
 		if len(errs) > 0 {
 			break
 		}
 		services = append(services, ofPod)
 	}
 	return services, errs
+}
+
+func podSuffixOf(ordinal int64) string { return "-" + strconv.FormatInt(ordinal, 10) }
+
+// hostNameKeys are the annotations by which external-dns gives a Service its outside names.
+var hostNameKeys = []string{"external-dns.alpha.kubernetes.io/hostname", "external-dns.kubernetes.io/hostname"}
+
+// takeHostNames adds the outside names of one pod's Service to taken, and refuses those that are
+// there already. DNS would lead such a name to just one of the pods.
+func takeHostNames(svc *corev1.Service, taken sets.Set[string], path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	var own []string
+	for _, key := range hostNameKeys {
+		for _, name := range strings.FieldsFunc(svc.Annotations[key], func(r rune) bool { return r == ',' || r == ' ' }) {
+			if taken.Has(name) {
+				at := rules.PathOf(path, rules.KeyOf(rules.Annotations, key))
+				errs = append(errs, field.Invalid(at, name, "would name several pods: give each its own in EachPod"))
+			}
+			own = append(own, name)
+		}
+	}
+	taken.Insert(own...)
+	return errs
 }
 
 // ordinalRange includes both of its ends.

@@ -18,7 +18,8 @@ import (
 // notesPods reports whether the template's Service gets a note of the pod template.
 func (g *generator) notesPods(t *Template) bool {
 	w := g.workload
-	return selectsPods(t) && len(w.Containers) > 0 && ContainerPorts().size(w) <= podtemplate.MaxPorts
+	return !g.hasAssumedPorts && selectsPods(t) && len(w.Containers) > 0 &&
+		ContainerPorts().size(w) <= podtemplate.MaxPorts
 }
 
 // notePods edits svc to carry the note by which a plan follows the pods, and to target the ports
@@ -59,7 +60,7 @@ func (g *generator) podTemplate(t *Template) podtemplate.Template {
 				ID: shape.PortID{Number: declared.ContainerPort, Protocol: shape.Protocol(declared.Protocol)},
 			}
 			found := named[namedTarget{declared.Name, port.ID.Protocol}]
-			isResolved := !found.isSidecar || g.knowsServer && g.resolves(found)
+			isResolved := !found.isSidecar || g.version != nil && g.resolves(found)
 			if found.number == port.ID.Number && isResolved && len(validation.IsValidPortName(declared.Name)) == 0 {
 				port.Name = declared.Name
 			}

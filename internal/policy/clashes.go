@@ -14,8 +14,9 @@ import (
 )
 
 // Clashes returns the names that two Services share and the values that two pin, up to
-// one more than an error keeps. pathOf locates the Service with the given index. It skips
-// a nil Service, and the pins of one with too many ports: those are refused elsewhere.
+// one more than an error keeps. pathOf is called once for each, with the index of the later
+// Service. It skips a nil Service, and the pins of one with too many ports: those are refused
+// elsewhere.
 func Clashes(services []*corev1.Service, pathOf func(int) *field.Path) field.ErrorList {
 	if len(services) < 2 {
 		return nil

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"errors"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -30,4 +31,16 @@ func AsError(errs field.ErrorList) error {
 		})
 	}
 	return &InvalidError{Errors: errs}
+}
+
+// ProblemsIn undoes [AsError]. Any other error is one problem.
+func ProblemsIn(err error) field.ErrorList {
+	if err == nil {
+		return nil
+	}
+	var invalid *InvalidError
+	if errors.As(err, &invalid) {
+		return invalid.Errors
+	}
+	return field.ErrorList{field.InternalError(nil, err)}
 }

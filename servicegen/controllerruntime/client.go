@@ -116,12 +116,20 @@ func lockedPatchFrom(live *corev1.Service) client.Patch {
 	return client.MergeFromWithOptions(live, client.MergeFromWithOptimisticLock{})
 }
 
+// delete passes the whole Service, since a client of the author's may have hooks that look at it.
 func (s *Services) delete(ctx context.Context, key types.NamespacedName, preconditions metav1.Preconditions) error {
-	return s.client.Delete(ctx, named(key), client.Preconditions(preconditions))
-}
-
-func named(key types.NamespacedName) *corev1.Service {
-	return &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
+	isTheOne := func(svc *corev1.Service) bool {
+		return svc != nil && (preconditions.ResourceVersion == nil || *preconditions.ResourceVersion == svc.ResourceVersion)
+	}
+	svc, _ := reader{from: s.cache()}.Get(ctx, key) // After an error, the server is asked.
+	if !isTheOne(svc) {
+		var err error
+		svc, err = reader{from: s.server()}.Get(ctx, key)
+		if err != nil {
+			return err
+		}
+	}
+	return s.client.Delete(ctx, svc, client.Preconditions(preconditions))
 }
 
 // stored returns the Service that a request decoded its answer into, unless it failed.

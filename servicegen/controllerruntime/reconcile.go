@@ -52,6 +52,20 @@ func (s *Services) Apply(
 	return apply.Reconcile(ctx, s.Client(), desired, opts, members...)
 }
 
+// ApplySet is [Services.Apply] for the Services that a Set describes. It fills in the Set's Owner
+// and ServerVersion, if they are nil. Pass what it returns to [Services.Report].
+func (s *Services) ApplySet(ctx context.Context, owner client.Object, set servicegen.Set) (apply.Result, error) {
+	if set.Owner == nil && !isNil(owner) {
+		set.Owner = owner
+	}
+	set.ServerVersion = cmp.Or(set.ServerVersion, s.ServerVersion())
+	members, err := set.Members()
+	if err != nil {
+		return apply.Result{}, err
+	}
+	return s.Apply(ctx, owner, nil, members...)
+}
+
 // Teardown deletes the owner's Services, as [apply.Teardown] does, and records the
 // Events. Remove your finalizer once it returns a zero Result and no error.
 func (s *Services) Teardown(ctx context.Context, owner client.Object) (reconcile.Result, error) {

@@ -30,6 +30,8 @@ type Options struct {
 	// Plan holds for every owner. Leave its Owner empty, as each call names one.
 	// [New] fills in Merge.ServerVersion if it is nil.
 	Plan plan.Options
+	// Client makes [New] use a client of your own, such as one with hooks, and not the manager's.
+	Client client.Client
 	// APIReader reads from the server. [New] defaults it to the manager's.
 	APIReader client.Reader
 	// Recorder takes the Events. [New] defaults it to one that writes to the
@@ -58,6 +60,9 @@ func New(mgr manager.Manager, opts Options) (*Services, error) {
 	if opts.APIReader == nil {
 		opts.APIReader = mgr.GetAPIReader()
 	}
+	if opts.Client == nil {
+		opts.Client = mgr.GetClient()
+	}
 	var err error
 	if opts.Plan.Merge.ServerVersion == nil {
 		opts.Plan.Merge.ServerVersion, err = discoverVersion(mgr.GetConfig())
@@ -66,7 +71,7 @@ func New(mgr manager.Manager, opts Options) (*Services, error) {
 		}
 	}
 	var index labelIndex
-	if opts.Plan.Prune && readsServicesFromCache(mgr.GetClient()) {
+	if opts.Plan.Prune && readsServicesFromCache(opts.Client) {
 		index, err = addLabelIndex(mgr.GetFieldIndexer())
 		if err != nil {
 			return nil, fmt.Errorf("index Services by their labels: %w", err)
@@ -78,7 +83,7 @@ func New(mgr manager.Manager, opts Options) (*Services, error) {
 			return nil, fmt.Errorf("start recording Events: %w", err)
 		}
 	}
-	services := NewForClient(mgr.GetClient(), opts)
+	services := NewForClient(opts.Client, opts)
 	services.index = index
 	return services, nil
 }

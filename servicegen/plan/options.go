@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
@@ -104,7 +103,7 @@ func (p *planner) setUpClaim() field.ErrorList {
 	claim, err := ownership.NewClaim(p.Owner, p.Ownership)
 	p.claim = &claim
 	p.selector, p.hasClaim = p.claim.Selector()
-	errs := problemsIn(err)
+	errs := rules.ProblemsIn(err)
 	for _, problem := range errs {
 		if name, found := strings.CutPrefix(problem.Field, "Policy."); found {
 			problem.Field = "Ownership." + name
@@ -120,7 +119,7 @@ func (p *planner) setUpMerger() field.ErrorList {
 	p.merger.claim = p.claim
 	p.merger.notesPods = p.merger.recordKey != "" && !p.shares()
 	p.merger.alwaysRecords = !p.hasClaim && p.merger.recordKey != ""
-	errs := problemsIn(err)
+	errs := rules.ProblemsIn(err)
 	if len(errs) == 0 && p.shares() && p.merger.recordKey != "" {
 		p.merger.recordKey += p.sharerSuffix()
 		errs = validateRecordKey(p.merger.recordKey)
@@ -147,15 +146,4 @@ func (p *planner) validateProofOfOwnership() field.ErrorList {
 	const problem = "with no claim and no record, any Service of a desired name is overwritten: " +
 		"give an Owner, keep the record, or choose Adopt"
 	return field.ErrorList{field.Required(field.NewPath("Ownership", "Takeover"), problem)}
-}
-
-func problemsIn(err error) field.ErrorList {
-	if err == nil {
-		return nil
-	}
-	var invalid *InvalidError
-	if errors.As(err, &invalid) {
-		return invalid.Errors
-	}
-	return field.ErrorList{field.InternalError(nil, err)}
 }
