@@ -8,7 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/svckit/svckit/internal/cloud"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/internal/text"
@@ -122,7 +121,7 @@ func (o *Options) checkAnswer(sent, stored *corev1.Service) error {
 			}
 		}
 	}
-	if len(dropped) == 0 && cloud.IsLessOpen(sent, stored) {
+	if len(dropped) == 0 && keepsOut(sent, stored) {
 		dropped = append(dropped, "the limit on who can reach it")
 	}
 	if len(stored.Spec.Selector) > 0 &&
@@ -137,11 +136,8 @@ func (o *Options) checkAnswer(sent, stored *corev1.Service) error {
 			Labels:      stored.Labels,
 			Annotations: stored.Annotations,
 		}
-		if _, keepsMark := SourceOf(
-			o.Scheme,
-			named,
-		); !keepsMark ||
-			!hasAll(stored.Labels, o.Scheme.TenantLabels(source.Namespace)) {
+		_, keepsMark := SourceOf(o.Scheme, named)
+		if !keepsMark || !hasAll(stored.Labels, o.Scheme.TenantLabels(source.Namespace)) {
 			dropped = append(dropped, "the tenant's labels and mark")
 		}
 	}

@@ -25,9 +25,9 @@ func (o *Options) translateExternalName(spec *corev1.ServiceSpec, namespace stri
 		}
 		return nil, nil
 	}
-	name, isAbsolute := strings.CutSuffix(spec.ExternalName, ".")
+	name := strings.TrimSuffix(spec.ExternalName, ".")
 	local, isInCluster := o.withoutClusterDomain(name)
-	if !isAbsolute && strings.Count(name, ".") == 1 && strings.HasSuffix(name, "."+namespace) {
+	if isInNamespace(spec.ExternalName, namespace) {
 		local = name + ".svc" // As the search path of the source's pods completes it.
 	}
 	if host, service, ok := parseServiceName(local); ok {
@@ -69,9 +69,18 @@ func isClusterName(name string) bool {
 	return slices.Contains(afterNamespace, "svc") || slices.Contains(afterNamespace, "pod")
 }
 
-// isShortName reports whether a pod's search path can complete a name to that of a Service.
+// isShortName reports whether a name may be meant for a pod's search path to complete to that of a Service.
+// Only these top-level domains are taken for no namespace: many others, such as dev, prod and qa, are both.
 func isShortName(name string) bool {
-	return !strings.HasSuffix(name, ".") && strings.Count(name, ".") < 2
+	_, rest, _ := strings.Cut(name, ".")
+	isOutside := slices.Contains([]string{"com", "org", "net", "edu", "gov", "io"}, rest)
+	return !isOutside && !strings.HasSuffix(name, ".") && strings.Count(name, ".") < 2
+}
+
+// isInNamespace reports whether a name is that of a Service and the namespace, as in "db.shop".
+func isInNamespace(name, namespace string) bool {
+	_, rest, hasDot := strings.Cut(name, ".")
+	return hasDot && rest == namespace
 }
 
 // withoutClusterDomain returns a name without the cluster's domain, and whether it

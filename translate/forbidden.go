@@ -83,10 +83,7 @@ func (p *pass) restrict() ([]SidePlan, error) {
 			return nil, err
 		}
 		p.takeOffForbidden(desired, wanted.service)
-		// An upgrade alone must close nothing that an earlier release has opened.
-		if p.State.checksLabels {
-			closeAsAsked(desired, withRestrictionsOf(p.Source, wanted.service))
-		}
+		p.closeAsAsked(desired, wanted.service)
 	}
 	// The server shows the source, so a saved one could only come back after its user's delete.
 	dropsSaved := p.Uncached && metav1.HasAnnotation(p.Target.ObjectMeta, restoreAnnotation)
@@ -112,7 +109,11 @@ func (p *pass) restrict() ([]SidePlan, error) {
 		state = receipt{f: {source: sum, target: sum}}.amend(state)
 		p.storeState(body, state)
 	}
-	steps, err := p.steps(Target, body, merged.Loses, "gives up what its refused source may not have")
+	reason := "gives up what its refused source may not have"
+	if desired.Spec.Type != p.Target.Spec.Type {
+		reason = "becomes a ClusterIP Service, as it would let in clients that its refused source keeps out"
+	}
+	steps, err := p.steps(Target, body, merged.Loses, reason)
 	if err != nil || steps[0].Action != plan.Update {
 		return nil, err
 	}
@@ -130,17 +131,21 @@ func withRestrictionsOf(source, copied *corev1.Service) *corev1.Service {
 	return asked
 }
 
-// closeAsAsked edits target to let in no one whom asked keeps out: by the same source ranges
+// closeAsAsked edits target to let in no one whom its refused source keeps out: by the same source ranges
 // if those are enough, and otherwise by giving up its load balancer and node ports.
-func closeAsAsked(target, asked *corev1.Service) {
+func (p *pass) closeAsAsked(target, wanted *corev1.Service) {
+	asked := withRestrictionsOf(p.Source, wanted)
 	asked.Spec.ExternalIPs = target.Spec.ExternalIPs // Those that are left are allowed, or not the source's.
-	if !cloud.IsLessOpen(asked, target) {
-		return
+	if rangesKeepOut(asked, target) {
+		target.Spec.LoadBalancerSourceRanges = shape.SourceRanges(asked, rangesAnnotation)
 	}
-	if ranges := shape.SourceRanges(asked, corev1.AnnotationLoadBalancerSourceRangesKey); len(ranges) > 0 {
-		target.Spec.LoadBalancerSourceRanges = ranges
+	if !p.State.checksLabels {
+		return // An upgrade alone must not cost a load balancer that an earlier release has opened.
 	}
-	if cloud.IsLessOpen(asked, target) {
+	// The old load balancer would serve the pods of a source that has asked for another kind.
+	losesClass := shape.IsLoadBalancer(&target.Spec) &&
+		asked.Spec.LoadBalancerClass != nil && wanted.Spec.LoadBalancerClass == nil
+	if losesClass || keepsOut(asked, target) {
 		target.Spec.Type = corev1.ServiceTypeClusterIP
 	}
 }

@@ -50,14 +50,16 @@ func (p *pass) targetHasKey(f plan.Field) bool {
 // closesFurther reports whether wanted's annotation keeps more clients from the target, and lets in no new one.
 func closesFurther(target, wanted *corev1.Service, f plan.Field) bool {
 	whole, key, _ := rules.SplitKey(f)
-	if whole != plan.FieldAnnotations || !cloud.Closes(key, wanted.Annotations[key]) {
+	value := wanted.Annotations[key]
+	isClosing := cloud.Closes(key, value) || saysPrivate(key, value) || listsClients(key, value)
+	if whole != plan.FieldAnnotations || !isClosing {
 		return false
 	}
 	before := target.DeepCopy()
 	before.Spec.Type = corev1.ServiceTypeLoadBalancer // It may be about to become one.
 	after := before.DeepCopy()
 	takeValue(after, wanted, f)
-	return cloud.IsLessOpen(after, before) && !cloud.IsLessOpen(before, after)
+	return keepsOut(after, before) && !keepsOut(before, after)
 }
 
 // additionsIn returns the notes of what a target added to its source, from a State or a receipt.
@@ -101,7 +103,8 @@ func (p *pass) leftByOldTarget(seen observation) notes {
 
 func closes(svc *corev1.Service, f plan.Field) bool {
 	if whole, key, _ := rules.SplitKey(f); whole == plan.FieldAnnotations {
-		return cloud.Closes(key, svc.Annotations[key]) || soundsClosed(key)
+		value := svc.Annotations[key]
+		return cloud.Closes(key, value) || saysPrivate(key, value) || soundsClosed(key)
 	}
 	return f == plan.FieldLoadBalancerSourceRanges || f == plan.FieldLoadBalancerClass
 }

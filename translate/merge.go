@@ -72,6 +72,9 @@ func (p *pass) mergeSide(side Side, fields sets.Set[plan.Field], copied *corev1.
 		p.tieSelector(spec, fields.Has(plan.FieldSelector))
 		p.takeOffForbidden(desired, copied)
 	}
+	if side == Target && p.Untrusted != nil {
+		uncoverRanges(desired, copied)
+	}
 	if !fields.Has(plan.FieldIPFamilyPolicy) && apiserver.OutgrowsFamilyPolicy(spec, &live.Spec) {
 		spec.IPFamilyPolicy = nil
 	}

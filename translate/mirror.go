@@ -55,7 +55,8 @@ func Mirror(source *corev1.Service, at types.NamespacedName, opts MirrorOptions)
 	}
 	if source != nil && opts.Cluster != "" && namesItsOwnCluster(source) {
 		path := rules.PathOf(field.NewPath("source"), plan.FieldExternalName)
-		errs = append(errs, field.Invalid(path, source.Spec.ExternalName, "has another meaning in another cluster"))
+		const problem = `could mean a Service, and so someone else's in another cluster; end an outside name in "."`
+		errs = append(errs, field.Invalid(path, source.Spec.ExternalName, problem))
 	}
 	for i, pattern := range opts.Keys {
 		errs = append(errs, validateKeyPattern(field.NewPath("Keys").Index(i), pattern)...)
@@ -111,7 +112,7 @@ func (o MirrorOptions) listed(entries map[string]string) map[string]string {
 
 func namesItsOwnCluster(source *corev1.Service) bool {
 	name := source.Spec.ExternalName
-	isNeighbour := isShortName(name) && (!strings.Contains(name, ".") || strings.HasSuffix(name, "."+source.Namespace))
+	isNeighbour := isShortName(name) || isInNamespace(name, source.Namespace)
 	return shape.IsExternalName(&source.Spec) && (isNeighbour || isClusterName(strings.TrimSuffix(name, ".")))
 }
 

@@ -18,7 +18,9 @@ import (
 
 // mayRestrict reports whether a load balancer could be more open without an annotation.
 func mayRestrict(key string) bool {
-	isForBalancer := cloud.IsCloudKey(key) || nameHas(key, "load-balancer", "loadbalancer")
+	lower := strings.ToLower(key)
+	isForBalancer := cloud.IsCloudKey(key) ||
+		strings.Contains(lower, "load-balancer") || strings.Contains(lower, "loadbalancer")
 	return (isForBalancer || soundsClosed(key)) && !cloud.IsWrittenByController(key)
 }
 

@@ -26,7 +26,7 @@ import (
 //   - Leaving something out never opens a load balancer. Kubernetes' source ranges always
 //     cross, and a LoadBalancer that would lose its class or a cloud's annotation is refused.
 //   - An externalName that points into a cluster is translated through the Scheme, or the
-//     source is refused. So is one that is an IP address or has fewer than two dots. Any other
+//     source is refused. So is an IP address, and a short name such as "db.other". Any other
 //     gains a final dot, so that no resolver completes it to a name in the cluster.
 //   - Whatever would travel [BothWays] travels [ToTarget], and an allocation [ToSource].
 //     A label or annotation that the target's cluster set is neither shown nor overwritten.

@@ -2,6 +2,7 @@ package translate_test
 
 import (
 	"net/netip"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -311,6 +312,7 @@ func TestExternalNames(t *testing.T) {
 		{"an outside host by its final dot", "", "db.shop.", "db.shop.", "db.shop."},
 		{"a Service in another domain", "", "db.red.svc.corp.example", "db.red.svc.corp.example", refused},
 		{"a pod in another domain", "", "1-2-3-4.red.pod.corp.example", "1-2-3-4.red.pod.corp.example", refused},
+		{"an outside host by its top-level domain", "", "example.com", "example.com", "example.com."},
 		{"an outside name", "", "svc.example.com", "svc.example.com", "svc.example.com."},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -342,4 +344,37 @@ func TestExternalNames(t *testing.T) {
 		synced("type: ExternalName, externalName: db.shop.svc"), spec(target, "externalName: db.red-edge.svc"),
 		settles(steps{updateTarget}), has(source, "type: ExternalName, externalName: db.shop.svc"),
 	}}})
+}
+
+// The preset gives a name that no search path completes, or that of the tenant's own target.
+func FuzzExternalName(f *testing.F) {
+	seeds := []string{
+		"db.shop", "a.db.shop.svc.cluster.local.", "db.edge.svc.corp.example", "example.com", "127.1", "",
+		"~.~", "~a#.~example.com", "~a~.shop.svc", "db.~a~.svc", "~a~.db.shop.svc", "db.shop~.svc~", "~\x00~",
+	}
+	opts := options{
+		Scheme:    fixture.Must(translate.TableScheme("red", map[string]string{"shop": "edge"})),
+		Untrusted: allowing(nil),
+	}
+	template := fixture.Web("type: ExternalName, externalName: example.com")
+	fixture.FuzzInLinearMemory(f, 200, seeds, func(t *testing.T, name string) {
+		svc := template.DeepCopy()
+		svc.Spec.ExternalName = name
+		if mirror, err := translate.Mirror(
+			svc,
+			fixture.Key("edge/web"),
+			translate.MirrorOptions{Cluster: "east"},
+		); err == nil {
+			require.Equal(t, name, mirror.Spec.ExternalName)
+		}
+		copied, err := translate.Copy(svc, opts)
+		if err != nil {
+			require.Equal(t, []string{"spec.externalName"}, fixture.InvalidPaths(err))
+			return
+		}
+		if got := copied.Spec.ExternalName; !strings.HasSuffix(got, ".edge.svc.cluster.local") {
+			require.Equal(t, strings.TrimSuffix(name, ".")+".", got)
+			require.False(t, strings.HasSuffix(got, ".cluster.local."), "%.200q", got)
+		}
+	})
 }

@@ -86,6 +86,47 @@ func TestATargetThatWouldLoseARestrictionIsNotWritten(t *testing.T) {
 	}
 }
 
+func TestRangesThatTheHostWidensStillNarrowARunningLoadBalancer(t *testing.T) {
+	const tenants, hosts = "10.0.0.0/8", "192.0.2.0/24"
+	for _, c := range []struct {
+		name   string
+		admit  func(*corev1.Service)
+		writes []servicetest.Verb
+		want   []string
+	}{
+		{
+			name:   "it adds a range of its own",
+			admit:  func(svc *corev1.Service) { svc.Spec.LoadBalancerSourceRanges = []string{tenants, hosts} },
+			writes: []servicetest.Verb{servicetest.Update},
+			want:   []string{tenants, hosts},
+		},
+		{name: "it drops the ranges", admit: func(svc *corev1.Service) { svc.Spec.LoadBalancerSourceRanges = nil }},
+		{name: "it also drops the tenant from the selector", admit: func(svc *corev1.Service) {
+			svc.Spec.LoadBalancerSourceRanges = []string{tenants, hosts}
+			svc.Spec.Selector = map[string]string{"app": "web"}
+		}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			r := newRig(t, untrusted()).onHost(servicetest.Options{Admit: func(svc *corev1.Service) error {
+				if len(svc.Spec.LoadBalancerSourceRanges) > 0 {
+					c.admit(svc)
+				}
+				return nil
+			}})
+			r.synced(fixture.Web("type: LoadBalancer"))
+			require.NoError(t, r.source.server.Edit(web, func(svc *corev1.Service) {
+				svc.Spec.LoadBalancerSourceRanges = []string{tenants}
+			}))
+			for range 3 {
+				_, err := r.sync(web)
+				assert.ErrorContains(t, err, "does not keep")
+			}
+			assert.Equal(t, c.writes, r.target.verbs())
+			assert.Equal(t, c.want, r.target.server.Service(web).Spec.LoadBalancerSourceRanges)
+		})
+	}
+}
+
 func TestATenantLearnsNothingOfOthers(t *testing.T) {
 	const secret = "first-customer"
 	for name, refusal := range map[string]error{

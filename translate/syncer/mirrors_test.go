@@ -206,7 +206,11 @@ func TestAMirrorFollowsARecreatedSource(t *testing.T) {
 		want         []string
 	}{
 		{name: "of the same kind", action: plan.None, want: []string{"10.1.0.2"}},
-		{name: "that is an ExternalName Service", source: "type: ExternalName, externalName: a.example", action: plan.Update},
+		{
+			name:   "that is an ExternalName Service",
+			source: "type: ExternalName, externalName: example.com",
+			action: plan.Update,
+		},
 		{
 			name:     "that is headless, in its slices at least",
 			source:   "clusterIP: None",

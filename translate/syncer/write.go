@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/svckit/svckit/internal/cloud"
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/servicegen/apply"
@@ -139,7 +140,24 @@ func (p *pass) tryFirst(ctx context.Context, sidePlan translate.SidePlan) (trans
 	} else if err != nil {
 		return sidePlan, false, fmt.Errorf("%s Service %s, as a dry run: %w", step.Action, step.Key, err)
 	}
-	return sidePlan.Answer(answer)
+	answered, differs, err := sidePlan.Answer(answer)
+	if err != nil && narrowsAllTheSame(sidePlan, answer) {
+		return answered, differs, nil // The write's own answer gives the error again.
+	}
+	return answered, differs, err
+}
+
+// narrowsAllTheSame reports whether an update closes a running load balancer further, though the server
+// widens its source ranges, and drops nothing else. To hold it back would leave the target more open.
+func narrowsAllTheSame(sidePlan translate.SidePlan, answer *corev1.Service) bool {
+	step := sidePlan.Plan.Steps[0]
+	if step.Action != plan.Update || !cloud.IsLessOpen(answer, step.Live) || cloud.IsLessOpen(step.Live, answer) {
+		return false
+	}
+	withSentRanges := answer.DeepCopy()
+	withSentRanges.Spec.LoadBalancerSourceRanges = step.Service.Spec.LoadBalancerSourceRanges
+	_, _, err := sidePlan.Answer(withSentRanges)
+	return err == nil
 }
 
 // action returns that of the one step which each plan of translate.Sync has.
