@@ -68,6 +68,7 @@ fuzz:
 			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package; \
 		done; \
 	done
+	go -C examples/operator test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) ./controller
 
 # Whole rounds, and not -count, so that a slow minute does not fall on one contender.
 bench: $(BENCHSTAT)

@@ -66,6 +66,10 @@
 //     create to its next pass.
 //  8. Sure. A cache never decides a delete, a takeover or the removal of a backend. A pass
 //     that finds no change sends no request.
+//  9. Unbroken. A port that is served before a change and desired after it has a ready backend
+//     after every write, unless the step says that it drops connections, or a warning that a
+//     right on EndpointSlices is missing. What old pods need is known only for a Service that
+//     servicegen made from a workload. A change that closes something never waits.
 //
 // # What needs no option
 //
