@@ -101,7 +101,13 @@ func FuzzBackends(f *testing.F) {
 	svc.UID = "u1"
 	allowed := netip.MustParsePrefix("192.0.2.0/24")
 	opts := endpoints.Options{Manager: "db", Allow: allowed.Contains}
-	seeds := []string{"~192.0.2.#\n~", "~192.0.2.1 p# h#\n~", "::ffff:192.0.2.1 http ~a~", "~fe80::1%#\n~192.0.2.01", "~\n~"}
+	seeds := []string{
+		"~192.0.2.#\n~",
+		"~192.0.2.1 p# h#\n~",
+		"::ffff:192.0.2.1 http ~a~",
+		"~fe80::1%#\n~192.0.2.01",
+		"~\n~",
+	}
 	fixture.FuzzInLinearMemory(f, 3000, seeds, func(t *testing.T, text string) {
 		var backends []endpoints.Backend
 		for line := range strings.Lines(text) {

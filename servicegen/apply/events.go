@@ -24,7 +24,8 @@ func (r Result) Events() []plan.Event {
 		if !isQuiet && (outcome.State != Skipped || outcome.Step.Kind == "") {
 			events = append(events, outcome.Event())
 		}
-		if len(outcome.Step.Warnings) > 0 && (outcome.State == Unchanged || outcome.State == Applied || outcome.Stored != nil) {
+		if len(outcome.Step.Warnings) > 0 &&
+			(outcome.State == Unchanged || outcome.State == Applied || outcome.Stored != nil) {
 			events = append(events, outcome.warning())
 		}
 	}

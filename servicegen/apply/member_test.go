@@ -337,7 +337,12 @@ func TestBackendsAreNotPlannedFromAStaleCopyOfTheService(t *testing.T) {
 	opts := endpoints.Options{Manager: "shop", Allow: endpoints.AnyAddress}
 	backends := slicetest.At("192.0.2.1", "2001:db8::1")
 	stored := func(fields string) *corev1.Service {
-		svc, _, err := apply.ReconcileOne(t.Context(), server, fixture.Service("db", "selector: null, "+fields), plan.Options{})
+		svc, _, err := apply.ReconcileOne(
+			t.Context(),
+			server,
+			fixture.Service("db", "selector: null, "+fields),
+			plan.Options{},
+		)
 		require.NoError(t, err)
 		return svc
 	}

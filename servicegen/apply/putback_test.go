@@ -283,7 +283,12 @@ func TestANodePortIsGivenBackThoughThatUpdateIsThrottled(t *testing.T) {
 	server.Reset()
 	server.Inject(4, servicetest.FailBefore(errThrottled))
 
-	_, err := apply.Reconcile(t.Context(), server, []*corev1.Service{pinned("holder", 0), pinned("new", 30001, 3144)}, options())
+	_, err := apply.Reconcile(
+		t.Context(),
+		server,
+		[]*corev1.Service{pinned("holder", 0), pinned("new", 30001, 3144)},
+		options(),
+	)
 
 	require.Error(t, err)
 	assert.Len(t, server.Writes(), 5)

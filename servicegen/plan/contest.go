@@ -80,7 +80,9 @@ func (p *planner) placements(steps []Step, live []*corev1.Service) map[types.Nam
 	}
 	for _, step := range steps {
 		if holder := contested[step.Key]; holder != nil && step.Action == Delete && step.Cleanup && isCostlyToPrune(holder) {
-			placements[step.Key] = placement{evictable: p.withSettingsOf(&Member{Recreate: RecreateNever}).evictable(holder, holder)}
+			placements[step.Key] = placement{
+				evictable: p.withSettingsOf(&Member{Recreate: RecreateNever}).evictable(holder, holder),
+			}
 		}
 	}
 	return placements
