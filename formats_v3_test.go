@@ -1,0 +1,85 @@
+package svckit_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/svckit/svckit/internal/fixture"
+	"github.com/svckit/svckit/ownership"
+	"github.com/svckit/svckit/servicegen"
+	"github.com/svckit/svckit/servicegen/apply"
+	"github.com/svckit/svckit/servicegen/endpoints"
+	"github.com/svckit/svckit/servicegen/plan"
+	"github.com/svckit/svckit/servicegen/servicetest"
+)
+
+// cluster is what a sample of version 3 holds.
+type cluster struct {
+	Services []*corev1.Service            `json:"services"`
+	Slices   []*discoveryv1.EndpointSlice `json:"slices,omitempty"`
+}
+
+func namedOptions(name string) plan.Options {
+	return plan.Options{Owner: fixture.Owner("main"), Prune: true, Ownership: ownership.Policy{Name: name}}
+}
+
+func databaseMember() apply.Member {
+	return apply.Member{
+		Service:   fixture.Service("db", "selector: null, labels: {tier: gold}"),
+		Backends:  []endpoints.Backend{{Address: "192.0.2.1"}},
+		Endpoints: endpoints.Options{Allow: endpoints.AnyAddress},
+	}
+}
+
+func webServing(port int32, hasOldPods bool) []*corev1.Service {
+	return fixture.Must(servicegen.Generate(servicegen.Workload{
+		Namespace: fixture.Namespace, Name: "web", HasOldPods: hasOldPods,
+		Selector:   &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}},
+		Containers: []servicegen.Container{{Ports: []corev1.ContainerPort{{ContainerPort: port}}}},
+	}, servicegen.Options{}))
+}
+
+func TestV3NamesBackendsAndPods(t *testing.T) {
+	unlabelled := databaseMember()
+	unlabelled.Service.Labels = nil
+	for _, c := range []struct {
+		name, sample, controller string
+		desired                  []*corev1.Service
+		members                  []apply.Member
+		writes                   string
+	}{
+		{name: "a member is as desired", sample: "member", controller: "shop", members: []apply.Member{databaseMember()}, writes: "[]"},
+		{name: "its controller prunes it", sample: "member", controller: "shop", writes: "[delete]"},
+		{name: "another controller does not", sample: "member", controller: "other", writes: "[]"},
+		{
+			name: "the slice's record lists the label", sample: "member", controller: "shop",
+			members: []apply.Member{unlabelled}, writes: "[update update-slice]",
+		},
+		{
+			name: "the note leads to the slices", sample: "member", controller: "shop",
+			desired: []*corev1.Service{databaseMember().Service}, writes: "[delete-slice update]",
+		},
+		{name: "old pods keep their port", sample: "rollout", controller: "shop", desired: webServing(9090, true), writes: "[]"},
+		{name: "it goes with them", sample: "rollout", controller: "shop", desired: webServing(9090, false), writes: "[update]"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			stored, server := sample[cluster](t, "v3/"+c.sample), servicetest.NewServer(servicetest.Options{})
+			require.NoError(t, server.Seed(stored.Services...))
+			require.NoError(t, server.SeedSlices(stored.Slices...))
+
+			fixture.Must(apply.Reconcile(t.Context(), server, c.desired, namedOptions(c.controller), c.members...))
+
+			var verbs []servicetest.Verb
+			for _, write := range server.Writes() {
+				verbs = append(verbs, write.Verb)
+			}
+			assert.Equal(t, c.writes, fmt.Sprint(verbs))
+		})
+	}
+}
