@@ -7,6 +7,7 @@ import (
 
 	"github.com/svckit/svckit/internal/apiserver"
 	"github.com/svckit/svckit/internal/fixture"
+	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/servicegen/plan"
 )
 
@@ -56,6 +57,22 @@ func (d desiredSet) tryEdit(roll fixture.Dice, change func(*corev1.ServiceSpec))
 		edited[svc.Name] = svc
 		d.takeUnlessClashing(edited)
 	}
+}
+
+// askForRecreate changes a field that no update can.
+func (d desiredSet) askForRecreate(roll fixture.Dice) {
+	d.tryEdit(roll, func(spec *corev1.ServiceSpec) {
+		switch {
+		case shape.IsLoadBalancer(spec):
+			spec.LoadBalancerClass = new(fixture.Pick(roll, "example.com/a", "example.com/b"))
+		case shape.IsHeadless(spec):
+			spec.ClusterIP = ""
+		default:
+			spec.Type = corev1.ServiceTypeClusterIP
+			spec.ClusterIP = corev1.ClusterIPNone
+			spec.ClusterIPs = nil
+		}
+	})
 }
 
 func (d desiredSet) takeUnlessClashing(edited desiredSet) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"reflect"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -80,6 +81,10 @@ func (s snapshot) List(_ context.Context, _ string, selector labels.Selector) ([
 	return slices.DeleteFunc(slices.Collect(maps.Values(s)), func(svc *corev1.Service) bool {
 		return !selector.Matches(labels.Set(svc.Labels))
 	}), nil
+}
+
+func (s snapshot) sorted() []*corev1.Service {
+	return slices.SortedFunc(maps.Values(s), func(a, b *corev1.Service) int { return cmp.Compare(a.Name, b.Name) })
 }
 
 type hardSequence struct {
@@ -247,20 +252,30 @@ func (s *hardSequence) checkService(before *corev1.Service, result apply.Result)
 
 func isThere(svc *corev1.Service) bool { return svc != nil && svc.DeletionTimestamp == nil }
 
-// checkPruned allows a delete once every desired Service exists, or to free a pin for one.
-func (s *hardSequence) checkPruned(pruned *corev1.Service) {
-	require.True(s.t, s.opts.Prune, "%s is deleted without Prune", pruned.Name)
-	held := sets.New(shape.Allocations(&pruned.Spec)...)
-	var missing []string
-	for _, svc := range s.desired.list() {
-		if held.HasAny(shape.Allocations(&svc.Spec)...) {
-			return
-		}
-		if !isThere(s.live[svc.Name]) {
-			missing = append(missing, svc.Name)
-		}
+// checkPruned allows a delete that frees a pin, if that is taken, or cannot be yet, or the Service
+// cannot be put back. Any other has to wait for each Service that may be the successor.
+func (s *hardSequence) checkPruned(old *corev1.Service) {
+	require.True(s.t, s.opts.Prune, "%s is deleted without Prune", old.Name)
+	staysGone := len(old.Finalizers) > 0 || s.hook.Load().refusesRealCreateOf(old)
+	if sharesAPin(old, s.live.sorted()) || staysGone && sharesAPin(old, s.desired.list()) {
+		return
 	}
-	require.Empty(s.t, missing, "%s is pruned while a desired Service is missing", pruned.Name)
+	for _, want := range s.desired.list() {
+		next := successor{want: want}
+		if live := s.live[want.Name]; isThere(live) {
+			next.live = live
+			if s.mayStayUnlikeDesired(live) {
+				next.want = live
+			}
+		}
+		require.False(s.t, next.holdsBack(old), "%s is pruned before %s can take over", old.Name, want.Name)
+	}
+}
+
+// mayStayUnlikeDesired reports whether a hold or a scope keeps a pass from some of a Service's fields.
+func (s *hardSequence) mayStayUnlikeDesired(svc *corev1.Service) bool {
+	sparesSelector := reflect.DeepEqual(s.opts.Merge.Scope, plan.Except(plan.FieldSelector))
+	return slices.Contains(s.held, shape.Key(svc)) || s.hasNarrowScope() || sparesSelector
 }
 
 func (s *hardSequence) checkPutBack(before, after *corev1.Service) {

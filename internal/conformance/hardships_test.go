@@ -147,21 +147,7 @@ func (s *hardSequence) needsMissingFamily(spec *corev1.ServiceSpec) bool {
 	return !sets.New(has...).HasAll(shape.Families(spec)...) || requiresBoth && len(has) < 2
 }
 
-// askForRecreate changes a field that no update can.
-func (s *hardSequence) askForRecreate() {
-	s.desired.tryEdit(s.roll, func(spec *corev1.ServiceSpec) {
-		switch {
-		case shape.IsLoadBalancer(spec):
-			spec.LoadBalancerClass = new(fixture.Pick(s.roll, "example.com/a", "example.com/b"))
-		case shape.IsHeadless(spec):
-			spec.ClusterIP = ""
-		default:
-			spec.Type = corev1.ServiceTypeClusterIP
-			spec.ClusterIP = corev1.ClusterIPNone
-			spec.ClusterIPs = nil
-		}
-	})
-}
+func (s *hardSequence) askForRecreate() { s.desired.askForRecreate(s.roll) }
 
 func (s *hardSequence) askTheImpossible() {
 	s.desired.tryEdit(s.roll, func(spec *corev1.ServiceSpec) {
