@@ -48,7 +48,7 @@ func hasBridgeNote(svc *corev1.Service) bool {
 // update sends an update of a Service, over a bridge if it renames a port.
 //
 //  1. If the selector moves, remove a bridge that a crash has left.
-//  2. Note the bridge, and build it. If that is not allowed, warn and go on.
+//  2. If a dry run shows the rename, note the bridge and build it. If that is not allowed, warn and go on.
 //  3. Send the update. [runner.removeBridge] follows when the Service's steps are over.
 func (r *runner) update(ctx context.Context, live, body *corev1.Service) (*corev1.Service, error) {
 	// 1. A left bridge.
@@ -56,11 +56,14 @@ func (r *runner) update(ctx context.Context, live, body *corev1.Service) (*corev
 		_ = r.deleteBridge(ctx, live) // Closing does not wait, and removeBridge reports what is left.
 	}
 
-	// 2. A new bridge. Slices that are neither Kubernetes' nor ours may never follow.
+	// 2. A new bridge.
+	names, err := r.namesToBridge(ctx, live, body)
+	if err != nil {
+		return nil, err
+	}
 	var whyUnbridged error
 	body = body.DeepCopy()
-	names := renames.Of(&live.Spec, &body.Spec).Bridgeable
-	if len(names) > 0 && (shape.SelectsPods(&live.Spec) || notedManager(live) != "") {
+	if len(names) > 0 {
 		noted, err := r.buildBridge(ctx, live, names)
 		if noted != nil {
 			live = noted
@@ -84,6 +87,28 @@ func (r *runner) update(ctx context.Context, live, body *corev1.Service) (*corev
 		r.warnOfGap(live, whyUnbridged)
 	}
 	return stored, err
+}
+
+// namesToBridge returns the new name for each old one that needs a bridge, or the server's refusal
+// of the update. The note of a bridge wakes the controller, so one for a rename that a webhook
+// refuses or undoes would be built again without end.
+func (r *runner) namesToBridge(ctx context.Context, live, body *corev1.Service) (map[string]string, error) {
+	names := renames.Of(&live.Spec, &body.Spec).Bridgeable
+	// Slices that are neither Kubernetes' nor ours may never follow.
+	if len(names) == 0 || !shape.SelectsPods(&live.Spec) && notedManager(live) == "" {
+		return nil, nil
+	}
+	if r.client.EndpointsClient() == nil {
+		return names, nil // No bridge will be built, and the warning says why.
+	}
+	tried := body.DeepCopy()
+	switch err := r.client.DryRunUpdate(ctx, live.DeepCopy(), tried); {
+	case err == nil:
+		return renames.Of(&live.Spec, &tried.Spec).Bridgeable, nil
+	case isClientError(err):
+		return nil, err
+	}
+	return names, nil // The client has no dry run, or its answer was lost.
 }
 
 // mayPass reports whether another pass could succeed where this error was met.

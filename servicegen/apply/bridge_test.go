@@ -191,3 +191,37 @@ func TestASwapOfNodePortsLeavesTheClusterIPsServed(t *testing.T) {
 		}
 	}
 }
+
+// Each write of the note wakes the controller, so a bridge for a rename that never lands would be
+// built again without end.
+func TestThereIsNoBridgeForARenameThatDoesNotLand(t *testing.T) {
+	for _, c := range []struct {
+		name  string
+		admit func(*corev1.Service) error
+		err   error
+	}{
+		{name: "a webhook refuses it", err: errForbidden, admit: func(svc *corev1.Service) error {
+			if svc.Spec.Ports[0].Name == "web" {
+				return errForbidden
+			}
+			return nil
+		}},
+		{name: "a webhook undoes it", admit: func(svc *corev1.Service) error {
+			svc.Spec.Ports[0].Name = "http"
+			return nil
+		}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			d := &dataplane{Server: servicetest.NewServer(servicetest.Options{Admit: c.admit}), t: t}
+			fixture.Must(d.reconcile(webWithPorts(namedHTTP)))
+			d.startPod(release{ports: containerPorts{http8080}})
+			before := d.Service(fixture.Key("web"))
+			d.Reset()
+
+			_, err := d.reconcile(webWithPorts(namedWeb))
+			require.Equal(t, c.err != nil, err != nil, err)
+			assert.NotContains(t, writeVerbs(d.Server), servicetest.CreateSlice)
+			assert.Equal(t, before.ResourceVersion, d.Service(fixture.Key("web")).ResourceVersion)
+		})
+	}
+}
