@@ -26,13 +26,22 @@ type Followed struct {
 	Drops []string
 }
 
+// Writer is what [Follow] needs to know of the plan that writes the Service.
+type Writer struct {
+	// Overlay returns live with desired laid over it. That keeps what others have set, such as
+	// source ranges, so only it shows whether the Service opens or its selector moves.
+	Overlay func(desired, live *corev1.Service) *corev1.Service
+	// StoresNote is false if the live Service never gets a [Note].
+	StoresNote bool
+}
+
 // Follow returns what desired should be while its workload has old pods. live may be nil.
 // Neither is edited. If there are no old pods, the result is that of [KeepNumbers].
 //
 //  1. Leave out of the selector what the old pods may lack. If it moves to other pods, hold nothing.
 //  2. Give each port a target that the old pods have too.
 //  3. Keep the ports that only the old template has.
-func Follow(desired, live *corev1.Service) Followed {
+func Follow(desired, live *corev1.Service, w Writer) Followed {
 	desired = KeepNumbers(desired, live)
 	if !isInRollout(desired) {
 		return Followed{Service: desired}
@@ -48,11 +57,16 @@ func Follow(desired, live *corev1.Service) Followed {
 		newest:   note.Templates[0],
 	}
 	keptPorts := 0
-	if f.staysWithItsPods() {
-		f.widenSelector() // 1. The selector.
-		f.readOlder()
-		f.retarget()              // 2. The targets.
-		keptPorts = f.keepPorts() // 3. The lost ports.
+	if live != nil && shape.SelectsPods(&live.Spec) && shape.SelectsPods(&desired.Spec) {
+		f.unheld = w.Overlay(desired, live)
+		if f.staysWithItsPods() {
+			f.widenSelector() // 1. The selector.
+			f.readOlder(w.StoresNote)
+			f.retarget()              // 2. The targets.
+			keptPorts = f.keepPorts() // 3. The lost ports.
+		} else {
+			f.noteMove()
+		}
 	}
 	if f.rollout.IsPortless && keptPorts == 0 {
 		return Followed{}
@@ -65,7 +79,9 @@ func Follow(desired, live *corev1.Service) Followed {
 // follower is one call of [Follow].
 type follower struct {
 	Followed
-	live    *corev1.Service
+	live *corev1.Service
+	// unheld is what live would become if nothing were held.
+	unheld  *corev1.Service
 	rollout *Rollout
 	newest  Template
 	older   []Template
@@ -74,10 +90,7 @@ type follower struct {
 // staysWithItsPods reports whether the desired selector is live's, but for more keys and for
 // other values of labels that pods get while they run. A selector that only loses keys stays too.
 func (f *follower) staysWithItsPods() bool {
-	if f.live == nil || !shape.SelectsPods(&f.live.Spec) || !shape.SelectsPods(&f.Service.Spec) {
-		return false
-	}
-	was, wanted := f.live.Spec.Selector, f.Service.Spec.Selector
+	was, wanted := f.live.Spec.Selector, f.unheld.Spec.Selector
 	var losesKey, gainsKey bool
 	for key := range was {
 		_, isKept := wanted[key]
@@ -98,6 +111,17 @@ func (f *follower) isFromTemplate(key, value string) bool {
 	return found && label == value
 }
 
+// noteMove announces a selector that moves to a label which only the new pods are sure to have.
+func (f *follower) noteMove() {
+	selector := f.unheld.Spec.Selector
+	for _, key := range slices.Sorted(maps.Keys(selector)) {
+		if old, had := f.live.Spec.Selector[key]; (!had || old != selector[key]) && f.isFromTemplate(key, selector[key]) {
+			f.Drops = append(f.Drops, fmt.Sprintf("every port until a pod with the new label %s is ready", key))
+			return
+		}
+	}
+}
+
 func (f *follower) widenSelector() {
 	selector := f.Service.Spec.Selector
 	for _, key := range slices.Sorted(maps.Keys(selector)) {
@@ -109,8 +133,11 @@ func (f *follower) widenSelector() {
 }
 
 // readOlder finds the templates of the old pods in live's note.
-func (f *follower) readOlder() {
-	stored, _ := Read(f.live) // With no note, nothing is known that could be held.
+func (f *follower) readOlder(storesNote bool) {
+	stored, _ := Read(f.live) // With a note that cannot be read, nothing is known that could be held.
+	if _, isNoted := f.live.Annotations[Annotation]; !isNoted && storesNote {
+		stored.Templates = []Template{f.newest.asShownBy(f.live)}
+	}
 	f.older = slices.DeleteFunc(stored.Templates, f.newest.hasPortsOf)
 	if len(f.older) == maxTemplates {
 		// The oldest stays, as it is the likeliest to have pods when rollouts keep failing.
@@ -142,7 +169,7 @@ func (f *follower) noteDrop(port *corev1.ServicePort) {
 // keepPorts returns how many ports it has kept. It keeps none for a Service that is being opened,
 // which would show the world a port that was never meant for it.
 func (f *follower) keepPorts() (count int) {
-	if len(f.older) == 0 || cloud.IsLessOpen(f.live, f.Service) {
+	if len(f.older) == 0 || cloud.IsLessOpen(f.live, f.unheld) {
 		return 0
 	}
 	wanted := portsByID(f.Service.Spec.Ports)

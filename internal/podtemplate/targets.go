@@ -127,3 +127,21 @@ func (f *follower) findOld(target intstr.IntOrString, protocol corev1.Protocol) 
 	}
 	return nil
 }
+
+// asShownBy returns the template with the number that a Service without a note has for each exposed
+// name. An upgrade of a controller often brings a new template along, and this is all that the
+// Service tells of the old one: a port that the template lacks altogether may have been listed.
+func (t Template) asShownBy(svc *corev1.Service) Template {
+	shown, ports := slices.Clone(t), portsByID(svc.Spec.Ports)
+	for i := range svc.Spec.Ports {
+		port := &svc.Spec.Ports[i]
+		declared := shown.find(intstr.FromString(port.Name), port.Protocol)
+		if port.Name == "" || declared == nil || !declared.IsExposed || ports[declared.ID] != nil {
+			continue
+		}
+		if shape.TargetPort(port) == intstr.FromInt32(port.Port) {
+			declared.ID.Number = port.Port
+		}
+	}
+	return shown
+}

@@ -2,6 +2,7 @@ package apply_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -331,4 +332,96 @@ func TestANoteOfPodsFromALaterReleaseStays(t *testing.T) {
 	require.NoError(t, server.Edit(key, func(svc *corev1.Service) { svc.Annotations["svckit/pods"] = "v2;more" }))
 	settle(t, server, release{ports: containerPorts{http9090}}.desired(true))
 	assert.Equal(t, "v2;more", server.Service(key).Annotations["svckit/pods"])
+}
+
+func TestWhatOthersHaveSetDoesNotEndAHold(t *testing.T) {
+	front := labelSet{"app": "web", "tier": "front"}
+	for name, edit := range map[string]func(*corev1.Service){
+		"an annotation that makes the load balancer internal": func(svc *corev1.Service) {
+			svc.Annotations["networking.gke.io/load-balancer-type"] = "Internal"
+		},
+		"source ranges": func(svc *corev1.Service) { svc.Spec.LoadBalancerSourceRanges = []string{"192.0.2.0/24"} },
+		"the key of Argo Rollouts": func(svc *corev1.Service) {
+			svc.Annotations["argo-rollouts.argoproj.io/managed-by-rollouts"] = "web"
+			svc.Spec.Selector["rollouts-pod-template-hash"] = "abc"
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			server, key := servicetest.NewServer(servicetest.Options{}), fixture.Key("web")
+			spec := corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer}
+			settle(t, server, release{ports: containerPorts{http8080}, service: withSpec(spec)}.desired(false))
+			require.NoError(t, server.Edit(key, edit))
+			edited := server.Service(key)
+
+			spec.Selector = front
+			settle(t, server, release{ports: containerPorts{http9090}, labels: front, service: withSpec(spec)}.desired(true))
+			stored := server.Service(key)
+			assert.Equal(t, edited.Spec.LoadBalancerSourceRanges, stored.Spec.LoadBalancerSourceRanges)
+			assert.Equal(t, edited.Spec.Selector, stored.Spec.Selector)
+			assert.Equal(t, []string{"port-9090:9090>http", "http:8080>http"}, routes(stored))
+		})
+	}
+}
+
+func TestASelectorThatMovesWithTheTemplateIsAnnounced(t *testing.T) {
+	selecting := func(key, value string) release {
+		selector := labelSet{"app": "web", key: value}
+		return release{containerPorts{http8080}, selector, withSpec(corev1.ServiceSpec{Selector: selector})}
+	}
+	failover := release{
+		ports:   containerPorts{http8080},
+		service: &servicegen.Template{ExtraSelector: labelSet{"role": "a"}},
+	}
+	for _, c := range []struct {
+		name  string
+		to    release
+		drops bool
+	}{
+		{"another value", selecting("version", "2"), true},
+		{"another key", selecting("release", "1"), true},
+		{"not for a label that pods get while they run", failover, false},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := servicetest.NewServer(servicetest.Options{})
+			settle(t, server, selecting("version", "1").desired(false))
+			message := settle(t, server, c.to.desired(true)).Condition(1, nil).Message
+			assert.Equal(t, c.drops, strings.Contains(message, "drops connections"), message)
+			assert.Equal(t, c.to.desired(false)[0].Spec.Selector, server.Service(fixture.Key("web")).Spec.Selector)
+		})
+	}
+}
+
+func TestARolloutThatStartsBeforeThereIsANote(t *testing.T) {
+	for _, c := range []struct {
+		name, live string
+		ports      containerPorts
+		during     []string
+	}{
+		{
+			name: "a renumbered port stays", live: "web: ports: [{name: http, port: 8080}]",
+			ports: containerPorts{http9090}, during: []string{"port-9090:9090>http", "http:8080>http"},
+		},
+		{
+			name: "no target changes", live: "web: ports: [{name: http, port: 8080}]",
+			ports: containerPorts{http8080}, during: []string{"http:8080>8080"},
+		},
+		{
+			name: "nor if a listed port had the name", live: "web: ports: [{name: http, port: 80}, {name: port-8080, port: 8080}]",
+			ports: containerPorts{http8080}, during: []string{"http:8080>8080"},
+		},
+		{
+			name: "a port that must have been listed goes", live: "web: ports: [{name: http, port: 80, targetPort: 8080}]",
+			ports: containerPorts{http9090}, during: []string{"http:9090>http"},
+		},
+		{
+			name: "a port that may have been listed goes", live: "web: ports: [{name: http, port: 8080}, {name: debug, port: 6060}]",
+			ports: containerPorts{http8080}, during: []string{"http:8080>8080"},
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := serverWith(t, servicetest.Options{}, c.live)
+			settle(t, server, release{ports: c.ports}.desired(true))
+			assert.Equal(t, c.during, routes(server.Service(fixture.Key("web"))))
+		})
+	}
 }

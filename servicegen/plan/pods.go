@@ -20,7 +20,7 @@ func (p *planner) followPods(live map[types.NamespacedName]*corev1.Service) (*pl
 	var waiting rollouts
 	for i, member := range p.set {
 		key := shape.Key(member.Service)
-		followed := follow(member.Service, live[key])
+		followed := p.merger.follow(member.Service, live[key])
 		if set == nil && followed.Service == member.Service {
 			continue // Most passes copy nothing.
 		}
@@ -31,7 +31,7 @@ func (p *planner) followPods(live map[types.NamespacedName]*corev1.Service) (*pl
 		if member.Service = followed.Service; member.Service != nil {
 			set = append(set, member)
 		}
-		if followed.HasOldPods || len(followed.Held) > 0 {
+		if followed.HasOldPods || len(followed.Held) > 0 || len(followed.Drops) > 0 {
 			waiting[key] = rolloutReason(followed)
 		}
 	}
@@ -43,20 +43,23 @@ func (p *planner) followPods(live map[types.NamespacedName]*corev1.Service) (*pl
 	return &own, waiting
 }
 
-func follow(desired, live *corev1.Service) podtemplate.Followed {
+func (m *merger) follow(desired, live *corev1.Service) podtemplate.Followed {
 	if len(desired.Spec.Ports) > policy.MaxPorts {
 		return podtemplate.Followed{Service: desired}
 	}
 	if live != nil && live.DeletionTimestamp != nil {
 		live = nil
 	}
-	return podtemplate.Follow(desired, live)
+	return podtemplate.Follow(desired, live, podtemplate.Writer{Overlay: m.overlay, StoresNote: m.notesPods})
 }
 
 func rolloutReason(followed podtemplate.Followed) string {
-	reason := "follows a rollout that changes the pods' ports"
-	if len(followed.Held) > 0 {
+	reason := "moves to other pods during a rollout"
+	switch {
+	case len(followed.Held) > 0:
 		reason = "keeps " + joinFirstFew(followed.Held) + " until the old pods are gone"
+	case followed.HasOldPods:
+		reason = "follows a rollout that changes the pods' ports"
 	}
 	return reason + announcement(followed.Drops)
 }
