@@ -111,7 +111,7 @@ func fromOwner(obj metav1.Object, owner ownership.Owner) (Workload, error) {
 func typedPods(obj metav1.Object) (pods, bool) {
 	switch o := obj.(type) {
 	case *appsv1.Deployment:
-		return pods{selector: o.Spec.Selector, template: &o.Spec.Template, progress: deploymentProgress(&o.Status)}, true
+		return pods{selector: o.Spec.Selector, template: &o.Spec.Template, progress: deploymentProgress(o)}, true
 	case *appsv1.DaemonSet:
 		return pods{selector: o.Spec.Selector, template: &o.Spec.Template, progress: daemonSetProgress(&o.Status)}, true
 	case *appsv1.ReplicaSet:
@@ -122,7 +122,7 @@ func typedPods(obj metav1.Object) (pods, bool) {
 			selector:    o.Spec.Selector,
 			template:    &o.Spec.Template,
 			statefulSet: set,
-			progress:    statefulSetProgress(&o.Status),
+			progress:    statefulSetProgress(o),
 		}, true
 	case *batchv1.Job:
 		return pods{selector: o.Spec.Selector, template: &o.Spec.Template}, true

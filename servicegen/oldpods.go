@@ -4,7 +4,9 @@ import (
 	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 )
 
 // progress is what a workload's status says of its rollout.
@@ -13,32 +15,64 @@ type progress struct {
 	observed int64
 	// all counts the pods, and updated those that have the template of that generation.
 	all, updated int64
+	// startsOldPods is true if the next pod may be an old one, even if none is counted now.
+	startsOldPods bool
 }
 
 func (p progress) hasOldPods(generation int64) bool {
-	return p.observed > 0 && p.observed < generation || p.all > p.updated
+	return p.observed > 0 && (p.observed < generation || p.startsOldPods) || p.all > p.updated
 }
 
-func deploymentProgress(s *appsv1.DeploymentStatus) progress {
-	return progress{s.ObservedGeneration, int64(s.Replicas), int64(s.UpdatedReplicas)}
+func deploymentProgress(d *appsv1.Deployment) progress {
+	s := &d.Status
+	return progress{
+		s.ObservedGeneration, int64(s.Replicas), int64(s.UpdatedReplicas),
+		isPausedAtZero(d.Spec.Paused, int64(s.Replicas)),
+	}
 }
 
-func statefulSetProgress(s *appsv1.StatefulSetStatus) progress {
-	return progress{s.ObservedGeneration, int64(s.Replicas), int64(s.UpdatedReplicas)}
+func statefulSetProgress(set *appsv1.StatefulSet) progress {
+	var partition int32
+	if rolling := set.Spec.UpdateStrategy.RollingUpdate; rolling != nil {
+		partition = ptr.Deref(rolling.Partition, 0)
+	}
+	s := &set.Status
+	return progress{
+		s.ObservedGeneration, int64(s.Replicas), int64(s.UpdatedReplicas),
+		isPartitioned(int64(partition), s.CurrentRevision, s.UpdateRevision),
+	}
 }
 
 func daemonSetProgress(s *appsv1.DaemonSetStatus) progress {
-	return progress{s.ObservedGeneration, int64(s.CurrentNumberScheduled), int64(s.UpdatedNumberScheduled)}
+	return progress{s.ObservedGeneration, int64(s.CurrentNumberScheduled), int64(s.UpdatedNumberScheduled), false}
+}
+
+// isPausedAtZero reports whether a Deployment would scale up from the template that it had before its pause.
+func isPausedAtZero(isPaused bool, pods int64) bool { return isPaused && pods == 0 }
+
+// isPartitioned reports whether a StatefulSet replaces a pod below its partition with an old one.
+// The status does not count that pod while it is missing.
+func isPartitioned(partition int64, currentRevision, updateRevision string) bool {
+	return partition > 0 && currentRevision != updateRevision
 }
 
 // decodeProgress reads the status of an unstructured workload, by the names that Kubernetes' own use.
 func decodeProgress(content map[string]any, gvk schema.GroupVersionKind) progress {
 	status, _ := content["status"].(map[string]any)
 	allKey, updatedKey := "replicas", "updatedReplicas"
+	startsOldPods := false
 	switch workloadKind(gvk.Kind) {
 	case daemonSet:
 		allKey, updatedKey = "currentNumberScheduled", "updatedNumberScheduled"
-	case deployment, statefulSet, "Rollout":
+	case deployment:
+		isPaused, _, _ := unstructured.NestedBool(content, "spec", "paused")
+		startsOldPods = isPausedAtZero(isPaused, wholeNumber(status[allKey]))
+	case statefulSet:
+		partition, _, _ := unstructured.NestedFieldNoCopy(content, "spec", "updateStrategy", "rollingUpdate", "partition")
+		current, _ := status["currentRevision"].(string)
+		update, _ := status["updateRevision"].(string)
+		startsOldPods = isPartitioned(wholeNumber(partition), current, update)
+	case "Rollout":
 	default:
 		// The kinds above leave out a count of zero. Another may never give one, and
 		// would then seem to have old pods for ever.
@@ -50,6 +84,7 @@ func decodeProgress(content map[string]any, gvk schema.GroupVersionKind) progres
 		wholeNumber(status["observedGeneration"]),
 		wholeNumber(status[allKey]),
 		wholeNumber(status[updatedKey]),
+		startsOldPods,
 	}
 }
 

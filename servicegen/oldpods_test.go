@@ -55,6 +55,48 @@ func TestTheStatusShowsOldPods(t *testing.T) {
 	}
 }
 
+func TestOldPodsThatCanComeBackCount(t *testing.T) {
+	deployment := func(isPaused bool, status appsv1.DeploymentStatus) metav1.Object {
+		return &appsv1.Deployment{
+			TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"},
+			Spec:     appsv1.DeploymentSpec{Paused: isPaused},
+			Status:   status,
+		}
+	}
+	statefulSet := func(partition int32, currentRevision string) metav1.Object {
+		return &appsv1.StatefulSet{
+			TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "StatefulSet"},
+			Spec: appsv1.StatefulSetSpec{UpdateStrategy: appsv1.StatefulSetUpdateStrategy{
+				RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{Partition: &partition},
+			}},
+			Status: appsv1.StatefulSetStatus{
+				ObservedGeneration: 2, Replicas: 2, UpdatedReplicas: 2, CurrentRevision: currentRevision, UpdateRevision: "new",
+			},
+		}
+	}
+	for _, c := range []struct {
+		name string
+		obj  metav1.Object
+		want bool
+	}{
+		{"paused and scaled to zero", deployment(true, appsv1.DeploymentStatus{ObservedGeneration: 2}), true},
+		{"only scaled to zero", deployment(false, appsv1.DeploymentStatus{ObservedGeneration: 2}), false},
+		{"paused with no status", deployment(true, appsv1.DeploymentStatus{}), false},
+		{"paused after its rollout", deployment(true, appsv1.DeploymentStatus{ObservedGeneration: 2, Replicas: 1, UpdatedReplicas: 1}), false},
+		{"the pod below a partition is missing", statefulSet(1, "old"), true},
+		{"a partition with one revision", statefulSet(1, "new"), false},
+		{"no partition", statefulSet(0, "old"), false},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			c.obj.SetName("web")
+			c.obj.SetGeneration(2)
+			assert.Equal(t, c.want, fixture.Must(servicegen.FromObject(c.obj)).HasOldPods, "typed")
+			content := fixture.Must(runtime.DefaultUnstructuredConverter.ToUnstructured(c.obj))
+			assert.Equal(t, c.want, fixture.Must(servicegen.FromObject(&unstructured.Unstructured{Object: content})).HasOldPods)
+		})
+	}
+}
+
 func webWith(ports ...corev1.ContainerPort) servicegen.Workload {
 	return servicegen.Workload{
 		Name:       "web",
