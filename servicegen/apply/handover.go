@@ -10,6 +10,8 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/shape"
@@ -63,7 +65,7 @@ func awaitPods(ctx context.Context, list sliceLister, svc *corev1.Service, manag
 func (r *runner) awaitsBackend(ctx context.Context, old *corev1.Service) (string, error) {
 	for i := range r.result.Outcomes {
 		next := r.result.Outcomes[i].existing
-		if next == nil || !mayGetBackends(next) || !succession.MayReplace(next, old) {
+		if next == nil || !mayGetBackends(next) || !succession.MayReplace(next, old) || !mayServeSamePort(next, old) {
 			continue
 		}
 		oldIsReady, err := r.hasReadyBackend(ctx, old)
@@ -79,6 +81,25 @@ func (r *runner) awaitsBackend(ctx context.Context, old *corev1.Service) (string
 		}
 	}
 	return "", nil
+}
+
+// mayServeSamePort is false if the Services have neither a port nor a target in common. A sibling
+// that has no pods, such as a canary's, would otherwise keep every other Service from being pruned.
+func mayServeSamePort(next, old *corev1.Service) bool {
+	ports, targets := sets.New[shape.PortID](), sets.New[intstr.IntOrString]()
+	spellings := sets.New[intstr.Type]()
+	for i := range old.Spec.Ports {
+		port := &old.Spec.Ports[i]
+		ports.Insert(shape.IDOf(port))
+		targets.Insert(shape.TargetPort(port))
+		spellings.Insert(port.TargetPort.Type)
+	}
+	isShared := func(port corev1.ServicePort) bool {
+		// A name may stand for any number.
+		isSpeltOtherwise := len(spellings) > 1 || !spellings.Has(port.TargetPort.Type)
+		return ports.Has(shape.IDOf(&port)) || targets.Has(shape.TargetPort(&port)) || isSpeltOtherwise
+	}
+	return len(old.Spec.Ports) == 0 || len(next.Spec.Ports) == 0 || slices.ContainsFunc(next.Spec.Ports, isShared)
 }
 
 func ignoreNotAllowed(err error) error {

@@ -178,3 +178,25 @@ func TestADropThatCannotBeHelpedIsAnnounced(t *testing.T) {
 		})
 	}
 }
+
+func TestAPruneDoesNotWaitForAServiceWithOtherPorts(t *testing.T) {
+	const canary = "canary: selector: {app: web, track: canary}, ports: [{name: http, port: 80, targetPort: 8080}]"
+	for _, c := range []struct {
+		name, old string
+		waits     bool
+	}{
+		{"no port in common", "old: ports: [{name: http, port: 6060}]", false},
+		{"the same port", "old: ports: [{port: 80, targetPort: 6060}]", true},
+		{"the same target", "old: ports: [{port: 8080}]", true},
+		{"a name that may be the same target", "old: ports: [{port: 81, targetPort: http}]", true},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			d := newDataplane(t)
+			fixture.Must(d.reconcile(fixture.Services(c.old)))
+			d.startPod(release{})
+			fixture.Must(d.reconcile(fixture.Services(c.old, canary)))
+			fixture.Must(d.reconcile(fixture.Services(canary)))
+			assert.Equal(t, c.waits, d.Service(fixture.Key("old")) != nil)
+		})
+	}
+}
