@@ -209,16 +209,23 @@ func TestSlicesStayWhileTheSwitchFromThemIsRefused(t *testing.T) {
 	}
 }
 
-func TestSlicesThatChangeDuringTheirWriteArePlannedAgain(t *testing.T) {
-	server := servicetest.NewServer(servicetest.Options{})
-	fixture.Must(apply.Reconcile(t.Context(), server, nil, named("shop"), database("", "192.0.2.1")))
-	server.Reset()
-	server.Inject(3, servicetest.FailBefore(apierrors.NewNotFound(discoveryv1.Resource("endpointslices"), "db")))
+func TestARecreatedServiceGetsItsSlicesInThatPass(t *testing.T) {
+	for name, failure := range map[string]error{
+		"though the garbage collector takes one meanwhile": apierrors.NewNotFound(discoveryv1.Resource("endpointslices"), "db"),
+		"though a write is throttled":                      errThrottled,
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := servicetest.NewServer(servicetest.Options{})
+			fixture.Must(apply.Reconcile(t.Context(), server, nil, named("shop"), database("", "192.0.2.1")))
+			server.Reset()
+			server.Inject(3, servicetest.FailBefore(failure))
 
-	fixture.Must(apply.Reconcile(t.Context(), server, nil, named("shop"), database("clusterIP: None", "192.0.2.2")))
+			fixture.Must(apply.Reconcile(t.Context(), server, nil, named("shop"), database("clusterIP: None", "192.0.2.2")))
 
-	assert.Len(t, server.Writes(), 4)
-	assert.Equal(t, []string{"192.0.2.2"}, slicetest.Addresses(server.Slices()))
+			assert.Len(t, server.Writes(), 4)
+			assert.Equal(t, []string{"192.0.2.2"}, slicetest.Addresses(server.Slices()))
+		})
+	}
 }
 
 func TestAMemberThatIsNotWrittenCannotSpoilTheSet(t *testing.T) {

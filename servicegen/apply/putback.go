@@ -158,13 +158,5 @@ func (r *runner) putBackSlices(ctx context.Context, putBack Outcome) []error {
 	if backends == nil || putBack.Stored == nil || putBack.Step.Action == plan.Update {
 		return nil
 	}
-	// No later pass knows the backends of a Service that is not desired.
-	var errs []error
-	outlast(undoTries, func() error {
-		detached, cancel := detach(ctx)
-		defer cancel()
-		errs = r.publishOn(detached, putBack.Stored, backends)
-		return errors.Join(errs...)
-	})
-	return errs
+	return r.publishPatiently(ctx, putBack.Stored, backends)
 }

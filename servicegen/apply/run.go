@@ -114,6 +114,8 @@ type progress struct {
 	written *corev1.Service
 	// backends are those to publish again if the Service is put back.
 	backends *memberBackends
+	// hasNewUID is true once it has been recreated, or put back after a recreate.
+	hasNewUID bool
 	// isStopped is true after a step that was refused, failed or skipped.
 	isStopped bool
 	// lacksBackends is true once an address may not have reached its slice, and hasStaleSlices
@@ -197,6 +199,9 @@ func (r *runner) recordService(outcome *Outcome) *corev1.Service {
 	}
 	if step.IsUndesired || !isStanding(now.existing) {
 		now.existing = nil
+	}
+	if step.Action == plan.Recreate && now.existing != nil && step.Live != nil {
+		now.hasNewUID = now.existing.UID != step.Live.UID
 	}
 	r.services[step.Key] = now
 	r.noteIfUnready(outcome, now.existing)

@@ -23,6 +23,9 @@ func (r *runner) publish(ctx context.Context, key types.NamespacedName, backends
 	now.backends = backends
 	r.services[key] = now
 	svc := now.existing
+	if svc != nil && now.hasNewUID {
+		return r.publishPatiently(ctx, svc, backends)
+	}
 	if svc != nil && now.written == nil {
 		// The failure may have been for a stale copy.
 		svc, _ = r.lookUp(ctx, key)
@@ -37,6 +40,19 @@ func (r *runner) publish(ctx context.Context, key types.NamespacedName, backends
 		return nil
 	}
 	return r.publishOn(ctx, svc, backends)
+}
+
+// publishPatiently is for a Service that we have deleted and created again. The garbage collector
+// is taking its slices, so this outlasts a cancel and errors that may pass.
+func (r *runner) publishPatiently(ctx context.Context, svc *corev1.Service, backends *memberBackends) []error {
+	var errs []error
+	outlast(createTries, func() error {
+		detached, cancel := detach(ctx)
+		defer cancel()
+		errs = r.publishOn(detached, svc, backends)
+		return errors.Join(errs...)
+	})
+	return errs
 }
 
 // publishTries bounds how often the slices of a Service are planned in one run. After a recreate
