@@ -407,6 +407,7 @@ func TestPlans(t *testing.T) {
 			var steps []struct {
 				Action  plan.Action
 				Name    string
+				Reason  string
 				Service *corev1.Service
 			}
 			output := succeed(
@@ -418,6 +419,7 @@ func TestPlans(t *testing.T) {
 			for _, s := range steps {
 				got = append(got, step{s.Action, s.Name})
 				assert.Equal(t, s.Action.Writes() && s.Action != plan.Delete, s.Service != nil)
+				assert.Equal(t, s.Action == plan.Recreate, strings.Contains(s.Reason, "drops connections"), s.Reason)
 				if s.Action == plan.Update {
 					must(server.Update(t.Context(), nil, s.Service))
 				}
