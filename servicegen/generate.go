@@ -139,6 +139,8 @@ type generator struct {
 	isDefault bool
 	// hasAssumedPorts is true if no pod template shows the ports, so no name is sure to lead to one.
 	hasAssumedPorts bool
+	// mayExist lets the values that an earlier type left behind pass, for a plan to judge.
+	mayExist bool
 	// labels and annotations are what each Service inherits.
 	labels, annotations map[string]string
 }
@@ -163,6 +165,7 @@ func (g *generator) build(t *Template, path *field.Path) ([]*corev1.Service, fie
 		opts := t.OverrideOptions
 		opts.Path = path
 		opts.ServerVersion = g.version
+		opts.mayExist = g.mayExist
 		var err error
 		if svc, err = ApplyOverride(svc, *t.Override, opts); err != nil {
 			return nil, rules.ProblemsIn(err)
@@ -200,6 +203,9 @@ func (g *generator) service(t *Template, ports []corev1.ServicePort, selector ma
 
 // validate returns what the server would refuse, and what a plan would.
 func (g *generator) validate(svc *corev1.Service, path *field.Path) field.ErrorList {
+	if g.mayExist {
+		svc, _ = apiserver.WithoutStale(svc, svc)
+	}
 	return append(g.server.ValidateCreate(svc, path), policy.HarmfulValues(svc, path)...)
 }
 

@@ -57,8 +57,12 @@ type OverrideOptions struct {
 	ServerVersion *version.Version
 	// Live is the stored Service, if there is one. With it, the result is validated as
 	// an update, so a value that an older server accepted is excused as the server
-	// would excuse it. Nothing is copied from it.
+	// would excuse it. So is one that an earlier type left in the override, of which a plan
+	// warns. Nothing is copied from it.
 	Live *corev1.Service
+
+	// mayExist is for a [Set], which cannot know whether there is a stored Service.
+	mayExist bool
 }
 
 // ApplyOverride returns svc with the user's override laid over it. What svc had
@@ -74,7 +78,7 @@ type OverrideOptions struct {
 func ApplyOverride(svc *corev1.Service, changes Override, opts OverrideOptions) (*corev1.Service, error) {
 	edit, errs := override.Begin(svc, override.Changes(changes), override.Options{
 		Allow: opts.Allow, Reject: opts.Reject, Ignore: opts.Ignore,
-		Live: opts.Live, Path: opts.Path, ServerVersion: opts.ServerVersion,
+		Live: opts.Live, Path: opts.Path, ServerVersion: opts.ServerVersion, MayExist: opts.mayExist,
 	})
 	errs = append(errs, opts.Ports.validate()...)
 	if len(errs) > 0 {

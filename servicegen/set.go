@@ -62,6 +62,8 @@ type setMember struct {
 	origin
 	service  *corev1.Service
 	problems field.ErrorList
+	// stale has the problems that bar only a create. A plan knows whether it is one.
+	stale field.ErrorList
 }
 
 func (m setMember) backends() []endpoints.Backend {
@@ -84,6 +86,14 @@ func (s Set) build() ([]setMember, error) {
 		from := g.originOf(i)
 		built, problems := g.build(from.Template, from.path)
 		problems = from.locate(problems)
+		var stale field.ErrorList
+		if len(problems) > 0 {
+			lenient := *g
+			lenient.mayExist = true
+			if ifExisting, others := lenient.build(from.Template, from.path); len(others) == 0 {
+				built, stale, problems = ifExisting, problems, nil
+			}
+		}
 		if len(problems) > 0 {
 			var areKnown bool
 			if built, areKnown = g.namesOnly(from.Template); !areKnown {
@@ -91,7 +101,7 @@ func (s Set) build() ([]setMember, error) {
 			}
 		}
 		for _, svc := range built {
-			members = append(members, setMember{from, svc, problems})
+			members = append(members, setMember{from, svc, problems, stale})
 			services = append(services, svc)
 			origins = append(origins, from)
 		}

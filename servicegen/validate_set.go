@@ -68,6 +68,7 @@ func (s Set) check(nodePorts utilnet.PortRange) (built []setMember, errs field.E
 	errs = rules.ProblemsIn(err)
 	for _, member := range members {
 		errs = append(errs, member.problems...)
+		errs = append(errs, member.stale...)
 		if len(member.problems) == 0 {
 			built = append(built, member)
 			errs = append(errs, member.locate(member.checkNodePorts(nodePorts))...)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/apiserver"
@@ -28,7 +29,8 @@ import (
 // from the live Service. Dropping a pin is no change, as the value stays.
 //
 // A name or an address that old has too is excused from rules that came with newer
-// Kubernetes versions, as the server excuses it. With a nil old, this is [Validate].
+// Kubernetes versions, as the server excuses it. Any other fault that old has too is no
+// error either, so that it bars no other edit. With a nil old, this is [Validate].
 func ValidateUpdate(old, svc *corev1.Service, opts ValidateOptions) field.ErrorList {
 	if old == nil {
 		return Validate(svc, opts)
@@ -36,8 +38,11 @@ func ValidateUpdate(old, svc *corev1.Service, opts ValidateOptions) field.ErrorL
 	if errs := validateSize(svc, opts.Path); len(errs) > 0 {
 		return errs
 	}
-	errs := apiserver.VersionOf(opts.ServerVersion).ValidateUpdate(svc, old, opts.Path)
-	errs = podtemplate.Excuse(svc, errs, opts.Path)
+	server := apiserver.VersionOf(opts.ServerVersion)
+	errs := podtemplate.Excuse(svc, server.ValidateUpdate(svc, old, opts.Path), opts.Path)
+	if len(errs) > 0 && len(validateSize(old, nil)) == 0 {
+		errs = withoutKnown(errs, server.ValidateUpdate(old, old, opts.Path), svc, old, opts.Path)
+	}
 
 	const needsRecreate = "this change needs the Service to be deleted and created again"
 	if svc.Namespace != old.Namespace {
@@ -50,6 +55,25 @@ func ValidateUpdate(old, svc *corev1.Service, opts ValidateOptions) field.ErrorL
 		errs = append(errs, field.Forbidden(rules.PathOf(opts.Path, f), needsRecreate))
 	}
 	return errs
+}
+
+// withoutKnown edits errs to lose the faults that old has too. The text of an error need not show
+// the value, so a spec field must also be unchanged.
+func withoutKnown(errs, ofOld field.ErrorList, svc, old *corev1.Service, root *field.Path) field.ErrorList {
+	known := sets.New[string]()
+	for _, err := range ofOld {
+		known.Insert(err.Error())
+	}
+	changed := sets.New[string]()
+	for f := range rules.SpecFields {
+		if !f.Equal(&svc.Spec, &old.Spec) {
+			changed.Insert(rules.PathOf(root, f.Field).String())
+		}
+	}
+	return slices.DeleteFunc(
+		errs,
+		func(err *field.Error) bool { return known.Has(err.Error()) && !changed.Has(err.Field) },
+	)
 }
 
 // assumeStored returns the desired spec old with the addresses that a server is

@@ -109,10 +109,9 @@ func TestValidateUpdate(t *testing.T) {
 			svc:  fixture.Service("3scale", "type: NodePort"),
 		},
 		{
-			name: "a name that no server creates is not excused",
+			name: "an unchanged fault bars no other edit",
 			old:  fixture.Service("Web", ""),
 			svc:  fixture.Service("Web", "type: NodePort"),
-			want: []string{"metadata.name"},
 		},
 		{
 			name: "a strict server excuses an old range in the field, but no new one",
@@ -129,9 +128,9 @@ func TestValidateUpdate(t *testing.T) {
 			want: []string{"metadata.annotations[service.beta.kubernetes.io/load-balancer-source-ranges]"},
 		},
 		{
-			name: "text that is no address is not excused",
+			name: "a fault that is changed for another is not excused",
 			old:  fixture.Web("externalIPs: [bad]"),
-			svc:  fixture.Web("externalIPs: [bad]"),
+			svc:  fixture.Web("externalIPs: [worse]"),
 			want: []string{"spec.externalIPs[0]"},
 		},
 		{

@@ -49,6 +49,8 @@ type Options struct {
 	Live           *corev1.Service
 	Path           *field.Path
 	ServerVersion  *version.Version
+	// MayExist lets stale values pass without a Live, for a plan to judge.
+	MayExist bool
 }
 
 // Edit is a Service that is being overridden.
@@ -247,11 +249,16 @@ func (e *Edit) validate() field.ErrorList {
 		return errs
 	}
 	server := apiserver.VersionOf(e.opts.ServerVersion)
-	harmful := policy.HarmfulValues(e.Service, e.opts.Path)
-	if e.opts.Live != nil {
-		return append(server.ValidateUpdate(e.Service, e.opts.Live, e.opts.Path), harmful...)
+	svc := e.Service
+	// Stale values stay in the result, so that a plan warns of them.
+	switch live := e.opts.Live; {
+	case live != nil:
+		svc, _ = apiserver.WithoutStale(svc, live)
+		return append(server.ValidateUpdate(svc, live, e.opts.Path), policy.HarmfulValues(svc, e.opts.Path)...)
+	case e.opts.MayExist:
+		svc, _ = apiserver.WithoutStale(svc, svc)
 	}
-	return append(server.ValidateCreate(e.Service, e.opts.Path), harmful...)
+	return append(server.ValidateCreate(svc, e.opts.Path), policy.HarmfulValues(svc, e.opts.Path)...)
 }
 
 // pointAtUsersPorts edits errors about the merged list, which the user never sees, to

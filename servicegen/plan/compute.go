@@ -173,6 +173,8 @@ func (p *planner) planExisting(desired, live *corev1.Service) ([]Step, error) {
 		steps, err = p.planChange(&own)
 		if err != nil {
 			steps = []Step{refusalFor(shape.Key(live), live, err)}
+		} else {
+			steps[0].Warnings = append(steps[0].Warnings, own.merger.staleWarnings(desired, live)...)
 		}
 		steps = own.restoreNamesBefore(steps)
 	}

@@ -26,6 +26,9 @@ func (m *merger) validateDesired(desired, live *corev1.Service) (*corev1.Service
 	if errs := validateSize(desired); len(errs) > 0 {
 		return nil, errs
 	}
+	if live != nil {
+		desired, _ = apiserver.WithoutStale(desired, live)
+	}
 	desired = desired.DeepCopy()
 	apiserver.ClearIdentity(desired)
 	desired.Labels = m.withoutReserved(FieldLabels, desired.Labels)
@@ -47,6 +50,19 @@ func (m *merger) validateDesired(desired, live *corev1.Service) (*corev1.Service
 	m.server.DropUnkept(&desired.Spec)
 	apiserver.ClearInapplicable(desired)
 	return desired, serverProblems
+}
+
+// staleWarnings names what a merge leaves out of desired, though a create would be refused for it.
+func (m *merger) staleWarnings(desired, live *corev1.Service) []string {
+	if live == nil {
+		return nil
+	}
+	_, stale := apiserver.WithoutStale(desired, live)
+	if len(stale) == 0 || len(m.server.ValidateUpdate(desired, live, nil)) == 0 {
+		return nil
+	}
+	return []string{joinFields(stale) + ": is left out, as this type of Service cannot have it. " +
+		"Remove it, or the Service could not be created again"}
 }
 
 // validateSize refuses a Service that is past a limit, before it is copied.

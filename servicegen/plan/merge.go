@@ -45,7 +45,8 @@ type Merged struct {
 	// Loses describes what that recreate would lose, though desired does not ask
 	// for the loss.
 	Loses []string
-	// Warnings name what the write does to the Service's load balancer, or fails to do.
+	// Warnings name what the write does to the Service's load balancer, or fails to do, and the
+	// stale values of desired that were left out.
 	Warnings []string
 }
 
@@ -62,7 +63,8 @@ type Merged struct {
 //  3. Any other spec field, label, annotation or owner reference is enforced if
 //     desired sets it. If not, it is reset when the [Record] shows that we set it
 //     earlier, and left alone otherwise.
-//  4. Whatever the new type forbids is cleared, whoever set it.
+//  4. Whatever the new type forbids is cleared, whoever set it. If an earlier type left such a
+//     value in desired, it is left out with a warning, but source ranges are an error.
 //  5. Finalizers and status are live's.
 //
 // A [Scope] narrows or widens the first three rules. A target that servicegen.Generate made a name
@@ -94,7 +96,11 @@ func Merge(desired, live *corev1.Service, opts MergeOptions) (Merged, error) {
 	if desired != nil && live != nil && (podtemplate.IsPortless(desired) || m.settled(desired, live)) {
 		return Merged{}, nil
 	}
-	return m.merge(desired, live)
+	merged, err := m.merge(desired, live)
+	if err == nil {
+		merged.Warnings = append(merged.Warnings, m.staleWarnings(desired, live)...)
+	}
+	return merged, err
 }
 
 // merger holds checked options.

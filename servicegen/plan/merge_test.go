@@ -84,8 +84,8 @@ func TestMergeRefuses(t *testing.T) {
 			want:    []string{"spec.ports[0].nodePort"},
 		},
 		{
-			name:    "a field that the desired type forbids",
-			desired: fixture.Web("loadBalancerClass: a"),
+			name:    "a field that the desired type forbids, and that live did not leave behind",
+			desired: fixture.Web("loadBalancerClass: other"),
 			live:    fixture.Web("type: LoadBalancer, loadBalancerClass: a"),
 			want:    []string{"spec.loadBalancerClass"},
 		},
