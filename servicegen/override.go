@@ -68,7 +68,8 @@ type OverrideOptions struct {
 // ApplyOverride returns svc with the user's override laid over it. What svc had
 // and the user's choice of type forbids is dropped, so a headless Service can
 // become a LoadBalancer. What the user wrote is never dropped for that reason. A
-// user's port that takes the name of one of svc's, and names no target, has its target.
+// user's port that takes the name of one of svc's, and names no target, has its target,
+// except under [PortsUserWins].
 //
 // The result is valid, or the error is an *[InvalidError], in which a port's index is
 // its place in the user's own list.
@@ -79,6 +80,7 @@ func ApplyOverride(svc *corev1.Service, changes Override, opts OverrideOptions) 
 	edit, errs := override.Begin(svc, override.Changes(changes), override.Options{
 		Allow: opts.Allow, Reject: opts.Reject, Ignore: opts.Ignore,
 		Live: opts.Live, Path: opts.Path, ServerVersion: opts.ServerVersion, MayExist: opts.mayExist,
+		InheritsNoTarget: opts.Ports == PortsUserWins,
 	})
 	errs = append(errs, opts.Ports.validate()...)
 	if len(errs) > 0 {

@@ -13,9 +13,9 @@ import (
 
 // PortRule says how a user's ports meet the generated ones. Under the two merging
 // rules, a user's port that matches takes the generated one's place and inherits
-// what it leaves unset, and the others are appended. 53/TCP and 53/UDP are always
-// two ports. Under every rule, a port that takes a generated one's name and has no
-// target gets that port's.
+// what it leaves unset, and the others are appended. 53/TCP and 53/UDP are then
+// two ports. Under every rule but [PortsUserWins], a port that takes a generated one's
+// name and has no target gets that port's.
 type PortRule string
 
 // The rules.
@@ -28,6 +28,9 @@ const (
 	PortsByName PortRule = "ByName"
 	// PortsReplace drops all generated ports if the user lists any.
 	PortsReplace PortRule = "Replace"
+	// PortsUserWins takes each user's port whole: it inherits nothing, not even a target. A
+	// generated port follows them, unless its name or its number, on any protocol, is taken.
+	PortsUserWins PortRule = "UserWins"
 )
 
 // portsByNumberSpeltOut is how a flag or a custom resource names the default.
@@ -37,7 +40,7 @@ func (r PortRule) validate() field.ErrorList {
 	if r == PortsByNumber {
 		return nil
 	}
-	return rules.OneOf(field.NewPath("Ports"), r, portsByNumberSpeltOut, PortsByName, PortsReplace)
+	return rules.OneOf(field.NewPath("Ports"), r, portsByNumberSpeltOut, PortsByName, PortsReplace, PortsUserWins)
 }
 
 // mergedPorts is a list of generated and users' ports.
@@ -57,7 +60,11 @@ func (r PortRule) merge(generated, users []corev1.ServicePort) mergedPorts {
 		generated = nil
 	}
 	// 1. Match the ports.
-	all := r.match(shape.ClonePorts(generated), shape.ClonePorts(users))
+	match := r.match
+	if r == PortsUserWins {
+		match = usersFirst
+	}
+	all := match(shape.ClonePorts(generated), shape.ClonePorts(users))
 
 	// 2. Drop the displaced.
 	usersIDs := sets.New[shape.PortID]()
@@ -110,6 +117,23 @@ func (r PortRule) match(ports, users []corev1.ServicePort) mergedPorts {
 		} else {
 			merged.listedAt[len(merged.ports)] = index
 			merged.ports = append(merged.ports, users[index])
+		}
+	}
+	return merged
+}
+
+// usersFirst returns the users' ports, and then the generated ones that none of them stands for.
+func usersFirst(generated, users []corev1.ServicePort) mergedPorts {
+	merged := mergedPorts{ports: users, listedAt: map[int]int{}}
+	names, numbers := sets.New[string](), sets.New[int32]()
+	for i, port := range users {
+		merged.listedAt[i] = i
+		names.Insert(port.Name)
+		numbers.Insert(port.Port)
+	}
+	for _, port := range generated {
+		if !names.Has(port.Name) && !numbers.Has(port.Port) {
+			merged.ports = append(merged.ports, port)
 		}
 	}
 	return merged

@@ -51,6 +51,8 @@ type Options struct {
 	ServerVersion  *version.Version
 	// MayExist lets stale values pass without a Live, for a plan to judge.
 	MayExist bool
+	// InheritsNoTarget leaves a user's port without a target as it is.
+	InheritsNoTarget bool
 }
 
 // Edit is a Service that is being overridden.
@@ -213,7 +215,9 @@ func (e *Edit) Finish() (*corev1.Service, error) {
 	ours := indexPorts(e.base.Spec.Ports)
 
 	// 1. Targets follow names.
-	e.inheritTargets(ours)
+	if !e.opts.InheritsNoTarget {
+		e.inheritTargets(ours)
+	}
 
 	// 2. Enforce the locks.
 	errs := slices.Concat(e.patchErrs, e.restoreIdentity(), e.restoreLockedKeys(), e.restoreLockedFields())

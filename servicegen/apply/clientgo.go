@@ -32,8 +32,7 @@ type typedServiceClient interface {
 }
 
 // ClientGo adapts client-go: pass it clientset.CoreV1().Services. It reads from
-// the server; to read from a lister, replace GetFunc and ListFunc in the result.
-// The few reads that must not be stale then still go to the server. For members that have
+// the server; to read from a lister, pass the result to [WithLister]. For members that have
 // backends, also set Endpoints.
 //
 // With controller-runtime, use the module servicegen/controllerruntime instead.

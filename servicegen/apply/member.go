@@ -28,10 +28,13 @@ type Member struct {
 	Endpoints endpoints.Options
 
 	// These are as in [plan.Member].
-	Scope    plan.Scope
-	Recreate plan.RecreatePolicy
-	Hold     func(live *corev1.Service) bool
-	Err      error
+	Scope            plan.Scope
+	Recreate         plan.RecreatePolicy
+	RecreateOnChange bool
+	CreateOnly       bool
+	Steer            []plan.Field
+	Hold             func(live *corev1.Service) bool
+	Err              error
 }
 
 // splitMembers returns what a plan needs of the members, and the backends of those that have any.
@@ -43,7 +46,10 @@ func splitMembers(members []Member, opts *plan.Options) ([]plan.Member, map[type
 	settings := make([]plan.Member, len(members))
 	backends := map[types.NamespacedName]*memberBackends{}
 	for i, m := range members {
-		settings[i] = plan.Member{Service: m.Service, Scope: m.Scope, Recreate: m.Recreate, Hold: m.Hold, Err: m.Err}
+		settings[i] = plan.Member{
+			Service: m.Service, Scope: m.Scope, Recreate: m.Recreate, RecreateOnChange: m.RecreateOnChange,
+			CreateOnly: m.CreateOnly, Steer: m.Steer, Hold: m.Hold, Err: m.Err,
+		}
 		hasBackends := len(m.Backends) > 0 || m.Endpoints.Allow != nil
 		if m.Service == nil || m.Err != nil || !hasBackends {
 			continue
@@ -52,6 +58,10 @@ func splitMembers(members []Member, opts *plan.Options) ([]plan.Member, map[type
 		errs := endpoints.Validate(m.Service, m.Backends, m.Endpoints)
 		if opts.Ownership.Reference == ownership.Shared {
 			const problem = "the owners that share a Service would replace each other's: use ReconcileEndpoints"
+			errs = append(errs, field.Forbidden(field.NewPath("Backends"), problem))
+		}
+		if m.CreateOnly {
+			const problem = "with CreateOnly, the Service may be someone else's: use ReconcileEndpoints"
 			errs = append(errs, field.Forbidden(field.NewPath("Backends"), problem))
 		}
 		if len(errs) > 0 {

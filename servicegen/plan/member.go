@@ -29,6 +29,15 @@ type Member struct {
 	// a set that has another, give Except with no fields.
 	Scope    Scope
 	Recreate RecreatePolicy
+	// RecreateOnChange makes any change of the spec need a recreate, which the policy must allow.
+	// Labels and annotations, and so anyone's bookkeeping, are still updated in place.
+	RecreateOnChange bool
+	// CreateOnly takes a Service that exists as it is, whoever owns it: it is not judged, claimed or
+	// compared, and desired is not validated.
+	CreateOnly bool
+	// Steer goes with CreateOnly, and names the fields that follow desired all the same, such as
+	// the selector of a Service that a user made. It never causes a recreate.
+	Steer []Field
 	// Hold, if set, reports whether to keep the Service as it is: not created, changed, moved or
 	// pruned. live is nil if there is none, and must not be edited.
 	Hold func(live *corev1.Service) bool
@@ -126,7 +135,7 @@ func servicesOf(set []Member) []*corev1.Service {
 
 // withSettingsOf returns the planner for one member.
 func (p *planner) withSettingsOf(member *Member) *planner {
-	if !member.Scope.isSet && member.Recreate == "" {
+	if !member.Scope.isSet && member.Recreate == "" && !member.RecreateOnChange {
 		return p
 	}
 	own := *p
@@ -134,6 +143,12 @@ func (p *planner) withSettingsOf(member *Member) *planner {
 	if member.Scope.isSet {
 		own.Merge.Scope = member.Scope
 		own.merger.Scope = member.Scope
+	}
+	if member.RecreateOnChange {
+		own.merger.RecreateOn = slices.Clone(p.merger.RecreateOn)
+		for f := range rules.SpecFields {
+			own.merger.RecreateOn = append(own.merger.RecreateOn, f.Field)
+		}
 	}
 	return &own
 }
@@ -145,7 +160,12 @@ func (p *planner) planMember(member *Member, live *corev1.Service) []Step {
 	if err := cmp.Or(member.Err, p.validateMember(member)); err != nil {
 		return []Step{p.planInError(member.Service, live, err)}
 	}
-	steps := p.planDesired(member.Service, live)
+	var steps []Step
+	if member.CreateOnly && live != nil && live.DeletionTimestamp == nil {
+		steps = p.planUnclaimed(member, live)
+	} else {
+		steps = p.planDesired(member.Service, live)
+	}
 	switch {
 	case p.Owner.Terminating:
 		return []Step{held(steps[0], "the owner is being deleted")}
@@ -155,8 +175,33 @@ func (p *planner) planMember(member *Member, live *corev1.Service) []Step {
 	return steps
 }
 
+// planUnclaimed returns the step for an existing Service of a member that is CreateOnly.
+func (p *planner) planUnclaimed(member *Member, live *corev1.Service) []Step {
+	if len(member.Steer) == 0 {
+		return upToDate(live.DeepCopy())
+	}
+	// This merger has no claim and keeps no record, so it leaves no mark of ours.
+	steering := merger{
+		MergeOptions: MergeOptions{Scope: Only(member.Steer...), Record: NoRecord(), ServerVersion: p.Merge.ServerVersion},
+		server:       p.merger.server,
+	}
+	var steps []Step
+	merged, err := steering.merge(member.Service, live)
+	if err == nil {
+		steps, err = steering.stepsFor(live, member.Service, merged, RecreateNever)
+	}
+	if err != nil {
+		return []Step{refusalFor(shape.Key(live), live, err)}
+	}
+	return steps
+}
+
 func (p *planner) validateMember(member *Member) error {
 	errs := append(member.Scope.validate(), policy.ValidateRecreate(member.Recreate, recreatePath)...)
+	errs = append(errs, rules.ValidateFields(member.Steer, "Steer")...)
+	if len(member.Steer) > 0 && !member.CreateOnly {
+		errs = append(errs, field.Forbidden(field.NewPath("Steer"), "needs CreateOnly"))
+	}
 	// No reference reaches into another namespace, so only Teardown can delete the Service there.
 	namespace := member.Service.Namespace
 	if p.hasClaim && namespace != "" && !p.searches(namespace) {
