@@ -164,7 +164,7 @@ func (p *planner) planMember(member *Member, live *corev1.Service) []Step {
 	if member.CreateOnly && live != nil && live.DeletionTimestamp == nil {
 		steps = p.planUnclaimed(member, live)
 	} else {
-		steps = p.planDesired(member.Service, live)
+		steps = p.narrowedToChanges(member.Service, live).planDesired(member.Service, live)
 	}
 	switch {
 	case p.Owner.Terminating:
@@ -173,6 +173,16 @@ func (p *planner) planMember(member *Member, live *corev1.Service) []Step {
 		return []Step{held(steps[0], "held")}
 	}
 	return steps
+}
+
+// narrowedToChanges returns the planner for one Service, if the scope is [OnlyChanges].
+func (p *planner) narrowedToChanges(desired, live *corev1.Service) *planner {
+	if !p.merger.Scope.followsChanges {
+		return p
+	}
+	own := *p
+	own.merger.narrowToChanges(desired, live)
+	return &own
 }
 
 // planUnclaimed returns the step for an existing Service of a member that is CreateOnly.
@@ -201,6 +211,9 @@ func (p *planner) validateMember(member *Member) error {
 	errs = append(errs, rules.ValidateFields(member.Steer, "Steer")...)
 	if len(member.Steer) > 0 && !member.CreateOnly {
 		errs = append(errs, field.Forbidden(field.NewPath("Steer"), "needs CreateOnly"))
+	}
+	if p.merger.Scope.followsChanges && p.shares() {
+		errs = append(errs, field.Forbidden(field.NewPath("Scope"), "owners that share a Service cannot use OnlyChanges"))
 	}
 	// No reference reaches into another namespace, so only Teardown can delete the Service there.
 	namespace := member.Service.Namespace

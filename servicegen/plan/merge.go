@@ -93,6 +93,7 @@ func Merge(desired, live *corev1.Service, opts MergeOptions) (Merged, error) {
 		return Merged{}, rules.AsError(m.allProblems(desired, live))
 	}
 	desired = podtemplate.KeepNumbers(desired, live)
+	m.narrowToChanges(desired, live)
 	if desired != nil && live != nil && (podtemplate.IsPortless(desired) || m.settled(desired, live)) {
 		return Merged{}, nil
 	}
@@ -115,6 +116,8 @@ type merger struct {
 	notedForSet sets.Set[string]
 	// notesPods is true if the note of the pods that desired has is stored.
 	notesPods bool
+	// applied is the value of svckit/applied to store, if any.
+	applied string
 	// shared is true while another owner shares the Service.
 	shared bool
 	// claim, if set, is stamped on a body before it is checked.
@@ -163,6 +166,7 @@ func (m *merger) mergeOnto(desired, base, live *corev1.Service) (Merged, error) 
 	kept := keepForCleanup(body, live)
 	m.writeRecord(body, m.withKept(desired, base, kept), base)
 	m.writePodsNote(body, given)
+	m.writeApplied(body)
 	if m.claim != nil { // Merge and a sync write no label of svckit's.
 		resyncSlices(body, base)
 	}
@@ -190,6 +194,7 @@ func (m *merger) mergeOnto(desired, base, live *corev1.Service) (Merged, error) 
 func (m *merger) mergeForCreate(desired *corev1.Service) (Merged, error) {
 	body := desired.DeepCopy()
 	m.writeRecord(body, desired, &corev1.Service{})
+	m.writeApplied(body)
 	if err := m.stamp(body); err != nil {
 		return Merged{}, err
 	}

@@ -58,6 +58,7 @@ func fillBlank(desired, blank *corev1.Service, opts MergeOptions) error {
 	if err != nil || len(errs) > 0 {
 		return rules.AsError(append(errs, m.allProblems(desired, nil)...))
 	}
+	m.narrowToChanges(desired, nil)
 	merged, err := m.merge(desired, nil)
 	if err != nil {
 		return err

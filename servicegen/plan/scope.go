@@ -9,8 +9,8 @@ import (
 )
 
 // Scope says which fields of an existing Service are ours to change. The zero
-// Scope follows the rules of [Merge]. [Only] and [Except] narrow it, and [Exactly]
-// and [Everything] widen it.
+// Scope follows the rules of [Merge]. [Only], [OnlyChanges] and [Except] narrow it, and
+// [Exactly] and [Everything] widen it.
 //
 // A create always sends the whole desired Service, and the claim is always kept up.
 // A field out of scope is still changed where the server would otherwise refuse the
@@ -27,6 +27,9 @@ type Scope struct {
 
 	exact      []Field
 	everything bool
+
+	// followsChanges is true for OnlyChanges, until it is narrowed for one Service.
+	followsChanges bool
 }
 
 // Only manages the named fields and leaves the others as they are. With no fields,
@@ -34,6 +37,14 @@ type Scope struct {
 func Only(fields ...Field) Scope {
 	return Scope{isSet: true, only: slices.Clone(fields), isLimited: true}
 }
+
+// OnlyChanges manages just the labels, annotations and spec fields that have changed in desired since
+// we last wrote, so that hand edits of the others survive. The ports count as one field, and so does
+// the selector. A Service that is taken over is left as it is, and later changes count from then.
+//
+// It keeps digests in the annotation svckit/applied, which takes one more write after each change.
+// Owners that share a Service cannot use it.
+func OnlyChanges() Scope { return Scope{isSet: true, followsChanges: true} }
 
 // Except leaves the named fields to someone else, such as the selector key that
 // a rollout controller sets: Except(FieldKey(FieldSelector, "rollouts-pod-template-hash")).

@@ -1,0 +1,89 @@
+package apply_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/svckit/svckit/internal/fixture"
+	"github.com/svckit/svckit/ownership"
+	"github.com/svckit/svckit/servicegen/apply"
+	"github.com/svckit/svckit/servicegen/plan"
+	"github.com/svckit/svckit/servicegen/servicetest"
+)
+
+func onlyChanges() plan.Options {
+	opts := options()
+	opts.Ownership.Takeover = ownership.Adopt
+	opts.Merge.Scope = plan.OnlyChanges()
+	return opts
+}
+
+// Each row takes over a ClusterIP Service that someone made a LoadBalancer by hand, and then makes
+// one pass for each desired Service.
+func TestOnlyChangesKeepsHandEdits(t *testing.T) {
+	first := fixture.Web("labels: {tier: gold}")
+	moved := fixture.Web("labels: {tier: gold}, selector: {app: next}")
+	for _, c := range []struct {
+		name    string
+		desired []*corev1.Service
+		writes  int
+		want    func(*corev1.Service)
+	}{
+		{"nothing changes", []*corev1.Service{first, first}, 0, func(*corev1.Service) {}},
+		{"the selector moves", []*corev1.Service{moved, moved, moved}, 2, func(s *corev1.Service) { s.Spec.Selector["app"] = "next" }},
+		{"it moves back before it is noted", []*corev1.Service{moved, first, first, first}, 3, func(*corev1.Service) {}},
+		{"a label is dropped", []*corev1.Service{fixture.Web("")}, 1, func(s *corev1.Service) { delete(s.Labels, "tier") }},
+		{
+			"a port is renumbered, and keeps its node port",
+			[]*corev1.Service{fixture.Web("labels: {tier: gold}, ports: [{name: http, port: 81, targetPort: 80}]")},
+			1, func(s *corev1.Service) { s.Spec.Ports[0].Port = 81 },
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := servicetest.NewServer(servicetest.Options{})
+			require.NoError(t, server.Seed(fixture.Web("type: LoadBalancer, labels: {tier: by-hand}")))
+			byHand := server.Service(fixture.Key("web"))
+			fixture.Must(apply.Reconcile(t.Context(), server, []*corev1.Service{first}, onlyChanges()))
+			want := server.Service(fixture.Key("web"))
+			require.Equal(t, byHand.Spec, want.Spec)
+			require.Equal(t, "by-hand", want.Labels["tier"])
+
+			server.Reset()
+			for _, desired := range c.desired {
+				fixture.Must(apply.Reconcile(t.Context(), server, []*corev1.Service{desired}, onlyChanges()))
+			}
+			c.want(want)
+			got := server.Service(fixture.Key("web"))
+			assert.Equal(t, want.Spec, got.Spec)
+			assert.Equal(t, want.Labels, got.Labels)
+			assert.Len(t, server.Writes(), c.writes)
+		})
+	}
+}
+
+func TestOnlyChangesFollowsAChangeRightAfterTheCreate(t *testing.T) {
+	server := servicetest.NewServer(servicetest.Options{})
+	for _, desired := range []string{"web: labels: {a: b}", "web: type: NodePort", "web: type: NodePort"} {
+		fixture.Must(apply.Reconcile(t.Context(), server, fixture.Services(desired), onlyChanges()))
+	}
+	stored := server.Service(fixture.Key("web"))
+	assert.Equal(t, corev1.ServiceTypeNodePort, stored.Spec.Type)
+	assert.NotContains(t, stored.Labels, "a")
+	assert.Equal(
+		t,
+		"v1;spec.ports=4d4b9d11a75a9a43;spec.selector=dfe060df3b8bb89;spec.type=605255d8b961a064",
+		stored.Annotations["svckit/applied"],
+		"the stored form must not change",
+	)
+}
+
+func TestSharersCannotUseOnlyChanges(t *testing.T) {
+	server, opts := servicetest.NewServer(servicetest.Options{}), onlyChanges()
+	opts.Ownership.Reference = ownership.Shared
+	_, err := apply.Reconcile(t.Context(), server, fixture.Services("web"), opts)
+	assert.Equal(t, []string{"Scope"}, fixture.InvalidPaths(err))
+	assert.Empty(t, server.Writes())
+}
