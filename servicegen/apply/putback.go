@@ -42,7 +42,7 @@ func (r *runner) settleWays(ctx context.Context, outcome Outcome) []Outcome {
 		own.step = step
 	}
 
-	if len(step.Needs) > 0 && outcome.State == Failed {
+	if len(step.Needs) > 0 && (outcome.State == Failed || outcome.State == Hidden) {
 		succeeded = r.hasItsPins(ctx, step)
 	}
 
@@ -59,7 +59,7 @@ func (r *runner) settleWays(ctx context.Context, outcome Outcome) []Outcome {
 }
 
 // hasItsPins reports whether a write that has failed got its values all the same. Its answer may
-// have been lost, and then no holder can have them back.
+// have been lost, or be to a second try that met the first, and then no holder can have them back.
 func (r *runner) hasItsPins(ctx context.Context, claimant *plan.Step) bool {
 	if claimant.Service == nil {
 		return false

@@ -294,3 +294,18 @@ func TestANodePortIsGivenBackThoughThatUpdateIsThrottled(t *testing.T) {
 	assert.Len(t, server.Writes(), 5)
 	assert.EqualValues(t, 30001, server.Service(fixture.Key("holder")).Spec.Ports[0].NodePort)
 }
+
+func TestNothingIsPutBackForACreateThatMetItsOwnFirstTry(t *testing.T) {
+	server := servicetest.NewServer(servicetest.Options{})
+	fixture.Must(apply.Reconcile(t.Context(), server, []*corev1.Service{pinned("holder", 30001)}, options()))
+	client := funcsOf(server)
+	client.CreateFunc = func(ctx context.Context, svc *corev1.Service) (*corev1.Service, error) {
+		fixture.Must(server.Create(ctx, svc.DeepCopy()))
+		return server.Create(ctx, svc)
+	}
+
+	_, err := apply.Reconcile(t.Context(), client, []*corev1.Service{pinned("new", 30001)}, options())
+
+	assert.ErrorContains(t, err, "already allocated")
+	assert.Equal(t, []string{"new"}, namesOn(server))
+}
