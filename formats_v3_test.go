@@ -17,6 +17,8 @@ import (
 	"github.com/svckit/svckit/servicegen/endpoints"
 	"github.com/svckit/svckit/servicegen/plan"
 	"github.com/svckit/svckit/servicegen/servicetest"
+	"github.com/svckit/svckit/translate"
+	"github.com/svckit/svckit/translate/syncer"
 )
 
 // cluster is what a sample of version 3 holds.
@@ -82,4 +84,45 @@ func TestV3NamesBackendsAndPods(t *testing.T) {
 			assert.Equal(t, c.writes, fmt.Sprint(verbs))
 		})
 	}
+}
+
+func onlyChanges() plan.Options {
+	opts := namedOptions("shop")
+	opts.Merge.Scope = plan.OnlyChanges()
+	return opts
+}
+
+// The sample was desired as a ClusterIP with the label tier=gold, and then made a NodePort by hand.
+func TestV3AppliedValues(t *testing.T) {
+	for tier, changed := range map[string]bool{"gold": false, "silver": true} {
+		server := servicetest.NewServer(servicetest.Options{})
+		require.NoError(t, server.Seed(sample[cluster](t, "v3/applied").Services...))
+
+		fixture.Must(apply.Reconcile(t.Context(), server, fixture.Services("web: labels: {tier: "+tier+"}"), onlyChanges()))
+
+		stored := server.Service(fixture.Key("web"))
+		assert.Equal(t, changed, len(server.Writes()) > 0)
+		assert.Equal(t, tier, stored.Labels["tier"])
+		assert.Equal(t, corev1.ServiceTypeNodePort, stored.Spec.Type)
+	}
+}
+
+func tenantSyncer(tenant, host *servicetest.Server) *syncer.Syncer {
+	return &syncer.Syncer{Source: tenant, Target: host, Options: translate.Options{
+		Scheme:    fixture.Must(translate.FlatScheme("red", "host")),
+		Untrusted: &translate.Untrusted{Types: []corev1.ServiceType{corev1.ServiceTypeNodePort}},
+	}}
+}
+
+// The sample has a tenant's NodePort, and then its target.
+func TestV3SyncIsAtRest(t *testing.T) {
+	stored := sample[cluster](t, "v3/synced").Services
+	tenant, host := servicetest.NewServer(servicetest.Options{}), servicetest.NewServer(servicetest.Options{})
+	require.NoError(t, tenant.Seed(stored[0]))
+	require.NoError(t, host.Seed(stored[1]))
+
+	fixture.Must(tenantSyncer(tenant, host).Sync(t.Context(), fixture.Key("web")))
+
+	assert.Empty(t, tenant.Writes())
+	assert.Empty(t, host.Writes())
 }
