@@ -57,6 +57,7 @@ type Template struct {
 	PerPod bool
 	// EachPod, if set, edits the Service of one pod, as to pin its node port or to give it a host
 	// name. It must be deterministic, and leave the name alone. The result is validated.
+	// The labels and annotations that it gets are never nil.
 	EachPod func(ordinal int32, svc *corev1.Service)
 
 	// Override, if set, is laid over the Service by [ApplyOverride], before EachPod. The Path and

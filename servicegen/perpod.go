@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/svckit/svckit/internal/keys"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
 )
@@ -40,7 +41,7 @@ func (g *generator) copyForEachPod(
 		}
 		if t.EachPod != nil {
 			key := shape.Key(ofPod)
-			t.EachPod(int32(ordinal), ofPod) //nolint:gosec // An ordinal comes from a StatefulSet's int32.
+			callEachPod(t, ordinal, ofPod)
 			if shape.Key(ofPod) != key {
 				errs = append(errs, field.Forbidden(path.Child("EachPod"), "may not change the name or the namespace"))
 			}
@@ -53,6 +54,19 @@ func (g *generator) copyForEachPod(
 		services = append(services, ofPod)
 	}
 	return services, errs
+}
+
+// callEachPod lets the template edit svc, and gives it maps that it can assign to.
+func callEachPod(t *Template, ordinal int64, svc *corev1.Service) {
+	if svc.Labels == nil {
+		svc.Labels = map[string]string{}
+	}
+	if svc.Annotations == nil {
+		svc.Annotations = map[string]string{}
+	}
+	t.EachPod(int32(ordinal), svc) //nolint:gosec // An ordinal comes from a StatefulSet's int32.
+	svc.Labels = keys.NilIfEmpty(svc.Labels)
+	svc.Annotations = keys.NilIfEmpty(svc.Annotations)
 }
 
 func podSuffixOf(ordinal int64) string { return "-" + strconv.FormatInt(ordinal, 10) }

@@ -121,6 +121,10 @@ func (s Set) generator() (*generator, error) {
 	if w == nil && s.Owner == nil {
 		return nil, rules.AsError(field.ErrorList{field.Required(field.NewPath("Owner"), "")})
 	}
+	if w == nil && s.Replicas < 0 { // Taken for none, it would prune the Service of every pod.
+		problem := field.Invalid(field.NewPath("Replicas"), s.Replicas, "must not be negative")
+		return nil, rules.AsError(field.ErrorList{problem})
+	}
 	if w == nil {
 		w = &Workload{
 			Namespace: s.Owner.GetNamespace(), Name: s.Owner.GetName(),

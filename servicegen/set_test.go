@@ -63,6 +63,17 @@ func TestSetNeedsNoWorkload(t *testing.T) {
 	assert.Equal(t, intstr.FromInt32(5432), second.Spec.Ports[0].TargetPort, "the pods need not declare the name")
 }
 
+func TestEachPodCanAssignToTheMaps(t *testing.T) {
+	set := database()
+	set.Services[1].EachPod = func(_ int32, svc *corev1.Service) {
+		svc.Labels["name"] = svc.Name
+		svc.Annotations[hostNameKey] = svc.Name + ".example.com"
+	}
+	second := fixture.Must(set.Members())[2].Service
+	assert.Equal(t, map[string]string{"name": "db-1"}, second.Labels)
+	assert.Equal(t, map[string]string{hostNameKey: "db-1.example.com"}, second.Annotations)
+}
+
 // Each row starts from a set whose Services exist, edits it, and adds the Service db-new.
 func TestSetFaultStopsOnlyItsServices(t *testing.T) {
 	created := []string{"create shop/db-new"}
@@ -123,6 +134,7 @@ func TestSetFaultStopsOnlyItsServices(t *testing.T) {
 			edit:  func(s *servicegen.Set) { s.Services[0].Name = "db-0" },
 			paths: []string{"spec.pods.metadata.name"},
 		},
+		{name: "negative replicas stop all", edit: func(s *servicegen.Set) { s.Replicas = -1 }, paths: []string{"Replicas"}},
 		{name: "no owner stops all", edit: func(s *servicegen.Set) { s.Owner = nil }, paths: []string{"Owner"}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
