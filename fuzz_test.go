@@ -52,6 +52,32 @@ func FuzzAnnotationsOfAPlan(f *testing.F) {
 	})
 }
 
+// No digests make a plan delete a Service, or take the references that others gave it.
+func FuzzAnnotationsUnderOnlyChanges(f *testing.F) {
+	opts := plan.Options{Owner: fixture.Owner("main"), Prune: true, Merge: plan.MergeOptions{Scope: plan.OnlyChanges()}}
+	desired := fixture.Services("web: type: LoadBalancer, labels: {tier: gold}")
+	stored := fixture.Must(plan.Compute(desired, nil, opts)).Steps[0].Service
+	foreign := metav1.OwnerReference{APIVersion: "v1", Kind: "ConfigMap", Name: "other", UID: "other"}
+	stored.OwnerReferences = append(stored.OwnerReferences, foreign)
+	seeds := []string{
+		"svckit/applied " + stored.Annotations["svckit/applied"] + "~;~",
+		"svckit/applied v1~;metadata.labels[k#]=#~",
+		"svckit/applied v1~;spec.type=?~;spec.clusterIP=1",
+		"svckit/applied v1;metadata.ownerReferences=1",
+		"svckit/applied v1;metadata.annotations[*]=1;metadata.labels=1",
+		"svckit/applied v2;~=~",
+	}
+	fixture.FuzzInLinearMemory(f, 500, seeds, func(t *testing.T, edit string) {
+		live := annotated(stored, edit)
+		for _, step := range fixture.Must(plan.Compute(desired, []*corev1.Service{live}, opts)).Steps {
+			require.NotContains(t, []plan.Action{plan.Delete, plan.Recreate}, step.Action)
+			if step.Service != nil && strings.HasPrefix(edit, "svckit/applied ") {
+				require.Contains(t, step.Service.OwnerReferences, foreign)
+			}
+		}
+	})
+}
+
 // The notes on a generated Service, and the annotations that a cloud obeys, are read when a load
 // balancer is changed or renamed in the middle of a rollout.
 func FuzzAnnotationsOfALoadBalancer(f *testing.F) {

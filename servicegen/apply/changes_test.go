@@ -6,9 +6,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/svckit/svckit/internal/fixture"
 	"github.com/svckit/svckit/ownership"
+	"github.com/svckit/svckit/servicegen"
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/plan"
 	"github.com/svckit/svckit/servicegen/servicetest"
@@ -78,6 +81,68 @@ func TestOnlyChangesFollowsAChangeRightAfterTheCreate(t *testing.T) {
 		stored.Annotations["svckit/applied"],
 		"the stored form must not change",
 	)
+}
+
+// Each row takes over a plain ClusterIP Service, and then desires a LoadBalancer with the same fields.
+func TestOnlyChangesOpensALoadBalancerAsDesired(t *testing.T) {
+	const internal = "service.beta.kubernetes.io/azure-load-balancer-internal"
+	for _, c := range []struct{ name, live, fields string }{
+		{"an annotation that the takeover left out", "", "annotations: {" + internal + ": 'true'}"},
+		{"one that would leave it open", "annotations: {" + internal + ": 'false'}", "annotations: {" + internal + ": 'true'}"},
+		{"a class that was stale", "", "loadBalancerClass: example.com/internal"},
+		{"a traffic policy that was stale", "", "externalTrafficPolicy: Local"},
+		{"a node port that was stale", "", "ports: [{name: http, port: 80, nodePort: 30001}]"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := servicetest.NewServer(servicetest.Options{})
+			require.NoError(t, server.Seed(fixture.Web(c.live)))
+			balancer := fixture.Web("type: LoadBalancer, " + c.fields)
+			for _, desired := range []*corev1.Service{fixture.Web(c.fields), balancer, balancer, balancer} {
+				fixture.Must(apply.Reconcile(t.Context(), server, []*corev1.Service{desired}, onlyChanges()))
+			}
+			got := server.Service(fixture.Key("web"))
+			assert.Equal(t, balancer.Annotations[internal], got.Annotations[internal])
+			assert.Equal(t, balancer.Spec.LoadBalancerClass, got.Spec.LoadBalancerClass)
+			assert.Equal(t, balancer.Spec.ExternalTrafficPolicy == "Local", got.Spec.ExternalTrafficPolicy == "Local")
+			assert.Equal(t, balancer.Spec.Ports[0].NodePort == 30001, got.Spec.Ports[0].NodePort == 30001)
+			assert.Len(t, server.Writes(), 3)
+		})
+	}
+}
+
+// What a plan holds for a generated Service depends on the live one, and is no change of desired.
+func TestOnlyChangesKeepsHandEditsOfAGeneratedService(t *testing.T) {
+	for _, c := range []struct {
+		name string
+		edit func(*corev1.Service)
+	}{
+		{"a target", func(s *corev1.Service) { s.Spec.Ports[0].TargetPort = intstr.FromInt32(9999) }},
+		{"a key of the selector", func(s *corev1.Service) { delete(s.Spec.Selector, "tier") }},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := servicetest.NewServer(servicetest.Options{})
+			require.NoError(t, server.Seed(fixture.Web("selector: {app: web, tier: gold}")))
+			labels := map[string]string{"app": "web", "tier": "gold"}
+			pass := func(hasOldPods bool) {
+				desired := fixture.Must(servicegen.Generate(servicegen.Workload{
+					Namespace: fixture.Namespace, Name: "web", HasOldPods: hasOldPods,
+					Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}}, PodLabels: labels,
+					Containers: []servicegen.Container{{Ports: []corev1.ContainerPort{{Name: "http", ContainerPort: 80}}}},
+				}, servicegen.Options{Services: []servicegen.Template{{Spec: corev1.ServiceSpec{Selector: labels}}}}))
+				fixture.Must(apply.Reconcile(t.Context(), server, desired, onlyChanges()))
+			}
+			pass(false)
+			require.NoError(t, server.Edit(fixture.Key("web"), c.edit))
+			byHand := server.Service(fixture.Key("web"))
+			server.Reset()
+
+			for _, hasOldPods := range []bool{false, true, false} {
+				pass(hasOldPods)
+			}
+			assert.Equal(t, byHand.Spec, server.Service(fixture.Key("web")).Spec)
+			assert.Empty(t, server.Writes())
+		})
+	}
 }
 
 func TestSharersCannotUseOnlyChanges(t *testing.T) {

@@ -7,9 +7,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/svckit/svckit/internal/fixture"
+	"github.com/svckit/svckit/ownership"
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/endpoints"
 	"github.com/svckit/svckit/servicegen/plan"
@@ -18,6 +20,8 @@ import (
 
 func TestCreateOnlyBesideAUsersService(t *testing.T) {
 	selector := []plan.Field{plan.FieldSelector}
+	withOwner := fixture.Web("selector: {app: next}")
+	withOwner.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: "main", UID: "u1"}}
 	for _, c := range []struct {
 		name         string
 		member       apply.Member
@@ -28,6 +32,11 @@ func TestCreateOnlyBesideAUsersService(t *testing.T) {
 		{
 			name:   "only its selector is steered",
 			member: apply.Member{Service: fixture.Web("selector: {app: next}, labels: {a: b}"), CreateOnly: true, Steer: selector},
+			writes: []servicetest.Verb{servicetest.Update}, app: "next",
+		},
+		{
+			name:   "it gets none of desired's owner references",
+			member: apply.Member{Service: withOwner, CreateOnly: true, Steer: selector},
 			writes: []servicetest.Verb{servicetest.Update}, app: "next",
 		},
 		{name: "Steer alone", member: apply.Member{Service: fixture.Web(""), Steer: selector}, refusal: "needs CreateOnly"},
@@ -62,6 +71,43 @@ func TestCreateOnlyBesideAUsersService(t *testing.T) {
 			fixture.Must(apply.Reconcile(t.Context(), server, nil, options(), c.member))
 			fixture.Must(apply.Reconcile(t.Context(), server, nil, options()))
 			assert.Empty(t, server.Writes(), "it is settled, and is not pruned")
+		})
+	}
+}
+
+func TestCreateOnlyLeavesAnotherOwnersBackends(t *testing.T) {
+	server, other := servicetest.NewServer(servicetest.Options{}), options()
+	other.Owner = fixture.Owner("other")
+	other.Ownership.Name = "other"
+	fixture.Must(apply.Reconcile(t.Context(), server, nil, other, database("", "192.0.2.1")))
+	server.Reset()
+
+	member := apply.Member{Service: database("").Service, CreateOnly: true}
+	fixture.Must(apply.Reconcile(t.Context(), server, nil, options(), member))
+	assert.Empty(t, server.Writes())
+	assert.Len(t, server.Slices(), 1)
+}
+
+// In each row a user has given web the node port that another member then pins.
+func TestAUsersNodePortIsNotTakenForASibling(t *testing.T) {
+	const pinned = "type: NodePort, ports: [{name: http, port: 80, nodePort: 30001}]"
+	for _, c := range []struct {
+		name   string
+		holder apply.Member
+	}{
+		{"CreateOnly", apply.Member{Service: fixture.Web("type: NodePort"), CreateOnly: true}},
+		{"OnlyChanges", apply.Member{Service: fixture.Web("type: NodePort"), Scope: plan.OnlyChanges()}},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server, opts := servicetest.NewServer(servicetest.Options{}), options()
+			opts.Ownership.Takeover = ownership.Adopt
+			require.NoError(t, server.Seed(fixture.Web(pinned)))
+			fixture.Must(apply.Reconcile(t.Context(), server, nil, opts, c.holder))
+			server.Reset()
+
+			_, err := apply.Reconcile(t.Context(), server, fixture.Services("sibling: "+pinned), opts, c.holder)
+			assert.ErrorContains(t, err, "30001")
+			assert.Empty(t, server.Writes())
 		})
 	}
 }

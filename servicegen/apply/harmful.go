@@ -52,7 +52,7 @@ func (ps *pass) putInError(key types.NamespacedName, err error) {
 		ps.members[i].Err = err
 		return
 	}
-	ps.members = append(ps.members, plan.Member{Service: ps.desiredService(key), Err: err})
+	ps.members = append(ps.members, plan.Member{Service: ps.member(key).Service, Err: err})
 }
 
 // unusableBackends returns an error if the Service has backends, and none could be published after the write.

@@ -33,22 +33,22 @@ type pass struct {
 	proven sets.Set[types.NamespacedName]
 	// isSetProven is true once all of them were.
 	isSetProven bool
-	// desiredByKey is made on first use.
-	desiredByKey map[types.NamespacedName]*corev1.Service
+	// membersByKey is made on first use.
+	membersByKey map[types.NamespacedName]plan.Member
 }
 
-// desiredService returns the Service of a member of the set.
-func (ps *pass) desiredService(key types.NamespacedName) *corev1.Service {
-	if ps.desiredByKey == nil {
-		ps.desiredByKey = make(map[types.NamespacedName]*corev1.Service, len(ps.desired)+len(ps.members))
+// member returns a member of the set, which may be one of the plain list.
+func (ps *pass) member(key types.NamespacedName) plan.Member {
+	if ps.membersByKey == nil {
+		ps.membersByKey = make(map[types.NamespacedName]plan.Member, len(ps.desired)+len(ps.members))
 		for _, svc := range ps.desired {
-			ps.desiredByKey[shape.Key(svc)] = svc
+			ps.membersByKey[shape.Key(svc)] = plan.Member{Service: svc}
 		}
 		for _, member := range ps.members {
-			ps.desiredByKey[shape.Key(member.Service)] = member.Service
+			ps.membersByKey[shape.Key(member.Service)] = member
 		}
 	}
-	return ps.desiredByKey[key]
+	return ps.membersByKey[key]
 }
 
 // plan lets a cache decide that nothing is to be done, and what does no harm if it is wrong. It

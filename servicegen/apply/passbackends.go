@@ -45,7 +45,11 @@ func (ps *pass) planBackends(ctx context.Context, own *plan.Step) plan.Plan {
 		return plan.Plan{}
 	}
 	if !isListed {
-		backends = &memberBackends{handsOver: leadsElsewhere(ps.desiredService(own.Key))}
+		member := ps.member(own.Key)
+		if member.CreateOnly {
+			return plan.Plan{} // The note and the slices may be another owner's.
+		}
+		backends = &memberBackends{handsOver: leadsElsewhere(member.Service)}
 	}
 	isUnusable := own.Action == plan.Invalid || own.HasFailed
 	switch {

@@ -9,10 +9,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/svckit/svckit/internal/cloud"
 	"github.com/svckit/svckit/internal/keys"
 	"github.com/svckit/svckit/internal/names"
+	"github.com/svckit/svckit/internal/podtemplate"
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/rules"
+	"github.com/svckit/svckit/internal/shape"
 )
 
 // The stored format is described in docs/formats.md.
@@ -27,6 +30,7 @@ const (
 type digests map[Field]string
 
 // narrowToChanges edits a merger whose scope is [OnlyChanges] to be that for one Service. live may be nil.
+// desired is as the caller gave it: one that was adapted to live would change with a hand edit.
 //
 //  1. Compare desired with the digests on live. With none there, nothing has changed.
 //  2. Make the changed fields the scope.
@@ -44,6 +48,9 @@ func (m *merger) narrowToChanges(desired, live *corev1.Service) {
 		changed = next.changedFrom(nil)
 	} else if last, isReadable := parseDigests(live.Annotations[appliedAnnotation]); isReadable {
 		changed = next.changedFrom(last)
+		if slices.Contains(changed, FieldType) {
+			changed = append(changed, m.neededByNewType(desired, live)...)
+		}
 	}
 
 	// 2. Narrow the scope.
@@ -64,9 +71,37 @@ func (m *merger) narrowToChanges(desired, live *corev1.Service) {
 	m.applied = next.String()
 }
 
+// neededByNewType returns the fields that follow a change of type, though they may not have changed.
+// Those are the ones that live's type could not hold, and the annotations without which a new load
+// balancer may be more open than desired.
+func (m *merger) neededByNewType(desired, live *corev1.Service) []Field {
+	var needed []Field
+	for f := range rules.SpecFields {
+		if f.IsSet(&desired.Spec) && f.Applies(&desired.Spec) && !f.Applies(&live.Spec) {
+			needed = append(needed, f.Field)
+		}
+	}
+	isPinned := func(port corev1.ServicePort) bool { return port.NodePort != 0 }
+	if shape.HasNodePorts(&desired.Spec) && !shape.HasNodePorts(&live.Spec) &&
+		slices.ContainsFunc(desired.Spec.Ports, isPinned) {
+		needed = append(needed, FieldPorts)
+	}
+	if !shape.IsLoadBalancer(&desired.Spec) || shape.IsLoadBalancer(&live.Spec) {
+		return needed
+	}
+	for key, value := range desired.Annotations {
+		stored, isStored := live.Annotations[key]
+		wouldStayOpen := cloud.Closes(key, value) && !cloud.Closes(key, stored)
+		if !m.isBookkeeping(key) && (!isStored || wouldStayOpen) {
+			needed = append(needed, FieldKey(FieldAnnotations, key))
+		}
+	}
+	return needed
+}
+
 // hasArrived reports whether a merge would change nothing but bookkeeping.
 func (m *merger) hasArrived(desired, live *corev1.Service) bool {
-	merged, err := m.merge(desired, live)
+	merged, err := m.merge(podtemplate.KeepNumbers(desired, live), live)
 	return err == nil && !slices.ContainsFunc(merged.Changes, func(change Change) bool {
 		f, key, _ := rules.SplitKey(change.Field)
 		return !m.reserves(f, key)
@@ -95,10 +130,29 @@ func (m *merger) digestsOf(desired *corev1.Service) digests {
 			var alone corev1.ServiceSpec
 			f.Copy(&alone, &desired.Spec)
 			encoded, _ := json.Marshal(alone) // A spec always encodes.
+			if f.Field == FieldPorts {
+				encoded = append(encoded, numbersBehindTargets(desired)...)
+			}
 			add(f.Field, string(encoded))
 		}
 	}
 	return all
+}
+
+// numbersBehindTargets lists the container ports for which Generate wrote a name. A live Service may
+// have the number instead, so a new number is a change of the ports.
+func numbersBehindTargets(desired *corev1.Service) string {
+	note, isNoted := podtemplate.Read(desired)
+	if !isNoted {
+		return ""
+	}
+	var numbers strings.Builder
+	for i := range desired.Spec.Ports {
+		if number, isGenerated := note.NumberBehind(&desired.Spec.Ports[i]); isGenerated {
+			numbers.WriteString("," + number.String())
+		}
+	}
+	return numbers.String()
 }
 
 // changedFrom returns the fields that were added, changed or dropped, in order.
@@ -122,10 +176,19 @@ func parseDigests(stored string) (parsed digests, isReadable bool) {
 	parsed = digests{}
 	for _, part := range parts[1:] {
 		f, digest, isPair := strings.Cut(part, "=")
-		if !isPair {
+		if !isPair || !canHaveDigest(Field(f)) {
 			return nil, false
 		}
 		parsed[Field(f)] = digest
 	}
 	return parsed, parts[0] == "v1"
+}
+
+// canHaveDigest reports whether f is one spec field or one key. A stored field becomes part of
+// the scope, where a whole map or a prefix would remove what others have set.
+func canHaveDigest(f Field) bool {
+	if whole, key, hasKey := rules.SplitKey(f); hasKey {
+		return (whole == FieldLabels || whole == FieldAnnotations) && !strings.HasSuffix(key, "*")
+	}
+	return rules.Lookup(f) != nil
 }

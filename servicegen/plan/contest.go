@@ -72,9 +72,9 @@ func (p *planner) placements(steps []Step, live []*corev1.Service) map[types.Nam
 	for i := range p.set {
 		member := &p.set[i]
 		key := shape.Key(member.Service)
-		if holder := contested[key]; holder != nil {
+		if holder := contested[key]; holder != nil && !member.CreateOnly {
 			place := placements[key]
-			place.evictable = p.withSettingsOf(member).evictable(member.Service, holder)
+			place.evictable = p.withSettingsOf(member).narrowedToChanges(member, holder).evictable(member.Service, holder)
 			placements[key] = place
 		}
 	}

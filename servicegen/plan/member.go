@@ -44,6 +44,9 @@ type Member struct {
 	// Err is the error that kept the Service from being built. It is then kept as it is too, and
 	// the error is reported for it alone. Service needs only its namespace and name.
 	Err error
+
+	// asGiven is the caller's Service, if Service has been replaced by one that follows the live pods.
+	asGiven *corev1.Service
 }
 
 var membersPath = field.NewPath("members")
@@ -164,7 +167,7 @@ func (p *planner) planMember(member *Member, live *corev1.Service) []Step {
 	if member.CreateOnly && live != nil && live.DeletionTimestamp == nil {
 		steps = p.planUnclaimed(member, live)
 	} else {
-		steps = p.narrowedToChanges(member.Service, live).planDesired(member.Service, live)
+		steps = p.narrowedToChanges(member, live).planDesired(member.Service, live)
 	}
 	switch {
 	case p.Owner.Terminating:
@@ -176,12 +179,12 @@ func (p *planner) planMember(member *Member, live *corev1.Service) []Step {
 }
 
 // narrowedToChanges returns the planner for one Service, if the scope is [OnlyChanges].
-func (p *planner) narrowedToChanges(desired, live *corev1.Service) *planner {
+func (p *planner) narrowedToChanges(member *Member, live *corev1.Service) *planner {
 	if !p.merger.Scope.followsChanges {
 		return p
 	}
 	own := *p
-	own.merger.narrowToChanges(desired, live)
+	own.merger.narrowToChanges(cmp.Or(member.asGiven, member.Service), live)
 	return &own
 }
 
@@ -195,10 +198,14 @@ func (p *planner) planUnclaimed(member *Member, live *corev1.Service) []Step {
 		MergeOptions: MergeOptions{Scope: Only(member.Steer...), Record: NoRecord(), ServerVersion: p.Merge.ServerVersion},
 		server:       p.merger.server,
 	}
+	// A merge adds references in any scope, and the Service would then be deleted with our owner.
+	desired := *member.Service
+	desired.OwnerReferences = nil
+
 	var steps []Step
-	merged, err := steering.merge(member.Service, live)
+	merged, err := steering.merge(&desired, live)
 	if err == nil {
-		steps, err = steering.stepsFor(live, member.Service, merged, RecreateNever)
+		steps, err = steering.stepsFor(live, &desired, merged, RecreateNever)
 	}
 	if err != nil {
 		return []Step{refusalFor(shape.Key(live), live, err)}

@@ -92,8 +92,8 @@ func Merge(desired, live *corev1.Service, opts MergeOptions) (Merged, error) {
 	if err != nil {
 		return Merged{}, rules.AsError(m.allProblems(desired, live))
 	}
-	desired = podtemplate.KeepNumbers(desired, live)
 	m.narrowToChanges(desired, live)
+	desired = podtemplate.KeepNumbers(desired, live)
 	if desired != nil && live != nil && (podtemplate.IsPortless(desired) || m.settled(desired, live)) {
 		return Merged{}, nil
 	}

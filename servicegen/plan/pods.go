@@ -28,6 +28,7 @@ func (p *planner) followPods(live map[types.NamespacedName]*corev1.Service) (*pl
 			set = append(make([]Member, 0, len(p.set)), p.set[:i]...)
 			waiting = rollouts{}
 		}
+		member.asGiven = member.Service
 		if member.Service = followed.Service; member.Service != nil {
 			set = append(set, member)
 		}
