@@ -300,6 +300,24 @@ func (s *stormSequence) freePinsByHand() {
 	}
 }
 
+// endTradeOfNamesByHand does what docs/ownership.md leaves to a person. If each controller has a
+// Service whose name the other wants, each keeps its own until it gets the other's.
+func (s *stormSequence) endTradeOfNamesByHand() {
+	wantedFrom := func(holder, other controllerName) *corev1.Service {
+		for _, svc := range s.now.services.sorted() {
+			if isThere(svc) && svc.Labels[makerLabel] == string(holder) && s.owner.wishes[other].desired[svc.Name] != nil {
+				return svc
+			}
+		}
+		return nil
+	}
+	if theirs := wantedFrom(second, first); theirs != nil && wantedFrom(first, second) != nil {
+		s.t.Log("a person deletes", theirs.Name)
+		require.NoError(s.t, s.cluster.services().Delete(s.t.Context(), shape.Key(theirs), metav1.Preconditions{}))
+		s.refresh()
+	}
+}
+
 // meddle has a stranger delete a Service, edit it, or take off the label that the caches filter by.
 func (s *stormSequence) meddle() {
 	name, choice := s.anyName(), s.roll(6)

@@ -302,6 +302,7 @@ func (s *stormSequence) recover() {
 		if maps.EqualFunc(one.before.services, s.now.services, sameRevision) {
 			s.publishPods()
 			s.freePinsByHand()
+			s.endTradeOfNamesByHand()
 		}
 	}
 }
