@@ -190,7 +190,8 @@ func wholePipeline(b *testing.B, like *corev1.Service) func() bool {
 	pass := func(c apply.Client) apply.Result {
 		w := fixture.Must(servicegen.FromObject(d))
 		desired := fixture.Must(servicegen.Generate(w, opts))
-		return fixture.Must(apply.Reconcile(b.Context(), c, desired, plan.Options{Owner: w.Owner, Prune: true, Ownership: ownership.Policy{Name: "web"}}))
+		pruning := plan.Options{Owner: w.Owner, Prune: true, Ownership: ownership.Policy{Name: "web"}}
+		return fixture.Must(apply.Reconcile(b.Context(), c, desired, pruning))
 	}
 	server := servicetest.NewServer(servicetest.Options{})
 	pass(server)
