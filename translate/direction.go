@@ -63,13 +63,8 @@ func validateKeyPattern(path *field.Path, pattern string) field.ErrorList {
 	return nil
 }
 
-func matchesKey(pattern, key string) bool {
-	prefix, isPrefix := strings.CutSuffix(pattern, "*")
-	return key == pattern || isPrefix && strings.HasPrefix(key, prefix)
-}
-
 func matchesAnyKey(patterns []string, key string) bool {
-	return slices.ContainsFunc(patterns, func(pattern string) bool { return matchesKey(pattern, key) })
+	return slices.ContainsFunc(patterns, func(pattern string) bool { return rules.MatchesKey(pattern, key) })
 }
 
 // direction returns the way that a field, or one key of it, travels.
@@ -112,7 +107,7 @@ func (o *Options) namedKeyDirection(whole plan.Field, key string) (Direction, bo
 	var found Direction
 	for f, direction := range o.Directions {
 		named, pattern, _ := rules.SplitKey(f)
-		if named != whole || !matchesKey(pattern, key) {
+		if named != whole || !rules.MatchesKey(pattern, key) {
 			continue
 		}
 		if pattern == key {
