@@ -12,6 +12,8 @@ BENCHCOUNT ?= 10
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/svckit/tools
 GOLANGCI_LINT := $(TOOLS)/github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2/golangci-lint
 BENCHSTAT := $(TOOLS)/golang.org/x/perf/cmd/benchstat@v0.0.0-20260908200009-22c9c6c9d4da/benchstat
+# The linter caches its findings with their absolute paths, so checkouts must not share a cache.
+export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache$(CURDIR)
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
