@@ -35,7 +35,7 @@ func (c Candidate) IsReady() bool {
 // It stays for a candidate that is absent or not ready, and could reach the same pods or pins
 // one of its values. It never stays for one that is less open, because closing does not wait.
 func (c Candidate) Delays(old *corev1.Service) string {
-	if c.Desired != nil && (!couldSucceed(c.Desired, old) || cloud.IsLessOpen(c.Desired, old)) {
+	if c.Desired != nil && (!CouldSucceed(c.Desired, old) || cloud.IsLessOpen(c.Desired, old)) {
 		return ""
 	}
 	var lack string
@@ -93,7 +93,8 @@ func hasPortsOf(live, desired *corev1.ServiceSpec) bool {
 	return !slices.ContainsFunc(desired.Ports, func(port corev1.ServicePort) bool { return !ports.Has(shape.IDOf(&port)) })
 }
 
-func couldSucceed(next, old *corev1.Service) bool {
+// CouldSucceed reports whether next could reach the pods of old, or pins one of its values.
+func CouldSucceed(next, old *corev1.Service) bool {
 	if couldShareBackends(next, old) {
 		return true
 	}

@@ -4,13 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/svckit/svckit/internal/fixture"
 	"github.com/svckit/svckit/servicegen/apply"
@@ -191,35 +192,54 @@ func (c *unreadableAfterAWrite) Uncached() apply.Reader {
 	return c.Client.Uncached()
 }
 
-func TestWhatOthersSetOnARenamedBalancer(t *testing.T) {
+func TestABalancerThatOthersClosedGetsNoOpenSuccessor(t *testing.T) {
+	const create, remove = servicetest.Create, servicetest.Delete
+	const internal = "service.beta.kubernetes.io/aws-load-balancer-internal"
+	limit := func(s *corev1.Service) { s.Spec.LoadBalancerSourceRanges = []string{"10.0.0.0/8"} }
+	makePrivate := func(s *corev1.Service) { metav1.SetMetaDataAnnotation(&s.ObjectMeta, internal, "true") }
+	addExternalIP := func(s *corev1.Service) { s.Spec.ExternalIPs = []string{"192.0.2.9"} }
+	rename := func(s *corev1.Service) { s.Name = "new" }
+	selectOthers := func(s *corev1.Service) { s.Spec.Selector = map[string]string{"app": "other"} }
+	changeClass := func(s *corev1.Service) { s.Spec.LoadBalancerClass = ptr.To("example.com/other") }
+	type edits []func(*corev1.Service)
 	for _, c := range []struct {
-		name    string
-		edit    func(*corev1.Service)
-		warning string
+		name      string
+		byOthers  func(*corev1.Service)
+		byAuthor  edits
+		writes    []servicetest.Verb
+		blockedBy plan.Field
 	}{
-		{name: "an external IP does not make the rename a closing", edit: func(s *corev1.Service) { s.Spec.ExternalIPs = []string{"192.0.2.9"} }},
-		{
-			name: "source ranges are named in a warning", warning: "spec.loadBalancerSourceRanges",
-			edit: func(s *corev1.Service) { s.Spec.LoadBalancerSourceRanges = []string{"10.0.0.0/8"} },
-		},
-		{
-			name: "so is an annotation that makes it private", warning: "aws-load-balancer-internal",
-			edit: func(s *corev1.Service) {
-				s.Annotations["service.beta.kubernetes.io/aws-load-balancer-internal"] = "true"
-			},
-		},
+		{name: "ranges block a rename", byOthers: limit, byAuthor: edits{rename}, blockedBy: plan.FieldLoadBalancerSourceRanges},
+		{name: "a private annotation blocks a rename", byOthers: makePrivate, byAuthor: edits{rename}, blockedBy: plan.FieldKey(plan.FieldAnnotations, internal)},
+		{name: "ranges do not stand in for a private annotation", byOthers: makePrivate, byAuthor: edits{rename, limit}, blockedBy: plan.FieldKey(plan.FieldAnnotations, internal)},
+		{name: "ranges block a recreate behind a finalizer", byOthers: limit, byAuthor: edits{changeClass}, blockedBy: plan.FieldLoadBalancerSourceRanges},
+		{name: "a rename goes ahead once desired has the ranges", byOthers: limit, byAuthor: edits{rename, limit}, writes: []servicetest.Verb{create}},
+		{name: "a recreate goes ahead once desired has the ranges", byOthers: limit, byAuthor: edits{changeClass, limit}, writes: []servicetest.Verb{remove}},
+		{name: "a balancer for other pods is no successor", byOthers: limit, byAuthor: edits{rename, selectOthers}, writes: []servicetest.Verb{create, remove}},
+		{name: "an external IP does not make the rename a closing", byOthers: addExternalIP, byAuthor: edits{rename}, writes: []servicetest.Verb{create}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			server := serverWith(t, servicetest.Options{}, "old: type: LoadBalancer")
-			require.NoError(t, server.Edit(fixture.Key("old"), giveAddress))
-			require.NoError(t, server.Edit(fixture.Key("old"), c.edit))
+			require.NoError(t, server.Edit(fixture.Key("old"), func(svc *corev1.Service) {
+				giveAddress(svc)
+				svc.Finalizers = []string{"service.kubernetes.io/load-balancer-cleanup"}
+				c.byOthers(svc)
+			}))
+			desired := fixture.Services("old: type: LoadBalancer")
+			for _, edit := range c.byAuthor {
+				edit(desired[0])
+			}
 
-			result := fixture.Must(apply.Reconcile(t.Context(), server, fixture.Services("new: type: LoadBalancer"), options()))
+			_, err := apply.Reconcile(t.Context(), server, desired, options())
 
-			assert.Equal(t, []servicetest.Verb{servicetest.Create}, writeVerbs(server))
-			warnings := strings.Join(result.Outcomes[0].Step.Warnings, "")
-			assert.Contains(t, warnings, c.warning)
-			assert.Equal(t, c.warning != "", slices.Contains(reasonsOf(result), "ServiceWarning"))
+			assert.Equal(t, c.writes, writeVerbs(server))
+			if c.blockedBy == "" {
+				assert.NoError(t, err)
+				return
+			}
+			var blocked *plan.BlockedError
+			require.ErrorAs(t, err, &blocked)
+			assert.Equal(t, []plan.Field{c.blockedBy}, blocked.Fields)
 		})
 	}
 }

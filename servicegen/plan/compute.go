@@ -70,7 +70,7 @@ func (p *planner) compute(live []*corev1.Service) (Plan, error) {
 		}
 	}
 
-	p.merger.warnOfOpenSuccessors(steps)
+	p.merger.blockOpenSuccessors(steps)
 
 	// 3. The order.
 	steps = order(steps, p.placements(steps, live))

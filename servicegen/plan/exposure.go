@@ -4,13 +4,15 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/svckit/svckit/internal/cloud"
+	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
+	"github.com/svckit/svckit/internal/succession"
 	"github.com/svckit/svckit/internal/text"
 )
 
@@ -32,43 +34,61 @@ func (m *merger) hasSet(live *corev1.Service, f Field) bool {
 	return m.readRecord(live).spec.has(rules.Lookup(f).Name())
 }
 
-// warnOfOpenSuccessors edits each create that is more open than a load balancer that is pruned with it.
-func (m *merger) warnOfOpenSuccessors(steps []Step) {
-	for _, prune := range steps {
-		if !prune.Cleanup || len(m.closedByOthers(prune.Live)) == 0 {
+// blockOpenSuccessors edits steps so that no load balancer is pruned in favour of a new one that
+// lacks what someone else has closed it with. The old one stays until the author has chosen.
+func (m *merger) blockOpenSuccessors(steps []Step) {
+	for i, prune := range steps {
+		if !prune.Cleanup {
 			continue
 		}
-		for i := range steps {
-			if create := &steps[i]; create.Action == Create && len(create.Warnings) < rules.MaxErrors {
-				create.Warnings = append(create.Warnings, m.openingWarnings(prune.Live, create.Service)...)
+		closing := m.closedByOthers(prune.Live)
+		if len(closing) == 0 {
+			continue
+		}
+		for j, create := range steps {
+			if create.Action != Create || !succession.CouldSucceed(create.Service, prune.Live) {
+				continue
+			}
+			if err := checkStaysClosed(prune.Live, create.Service, closing); err != nil {
+				steps[j] = Refusal(create.Key, err)
+				steps[i] = prune.waiting(policy.RefusalPoll, "not pruned until "+printable(create.Key)+" exists")
 			}
 		}
 	}
 }
 
-// openingWarnings names what others have set to close the load balancer old, if next lets more in.
-func (m *merger) openingWarnings(old, next *corev1.Service) []string {
-	closing := m.closedByOthers(old)
-	if len(closing) == 0 || next == nil || !shape.IsLoadBalancer(&next.Spec) || !cloud.IsLessOpen(old, next) {
+// checkStaysClosed returns a *[BlockedError] if next would let in more clients than the load balancer
+// old, and lacks one of the closing fields. One that next sets is the author's choice, as in an update.
+func checkStaysClosed(old, next *corev1.Service, closing []Field) error {
+	lacking := slices.DeleteFunc(slices.Clone(closing), func(f Field) bool {
+		if _, key, isKey := rules.SplitKey(f); isKey {
+			return metav1.HasAnnotation(next.ObjectMeta, key)
+		}
+		return len(next.Spec.LoadBalancerSourceRanges) > 0
+	})
+	if len(lacking) == 0 || !shape.IsLoadBalancer(&next.Spec) || !cloud.IsLessOpen(old, next) {
 		return nil
 	}
-	return []string{fmt.Sprintf("the new load balancer is more open than %s, on which someone else has set %s",
-		printable(shape.Key(old)), text.Printable(text.Shorten(strings.Join(closing, ", "), maxNamedRanges)))}
+	const format = "the new load balancer would be more open than %s, on which someone else has set %s: " +
+		"set the same in the desired Service, or remove it from the old one"
+	named := text.Printable(text.Shorten(joinFields(lacking), maxNamedRanges))
+	reason := fmt.Sprintf(format, printable(shape.Key(old)), named)
+	return &BlockedError{Service: shape.Key(next), Fields: lacking, Reason: reason}
 }
 
 // closedByOthers returns the fields that keep clients away from a load balancer, and that we did not set.
-func (m *merger) closedByOthers(live *corev1.Service) []string {
+func (m *merger) closedByOthers(live *corev1.Service) []Field {
 	if !shape.IsLoadBalancer(&live.Spec) {
 		return nil
 	}
-	var closing []string
+	var closing []Field
 	if len(live.Spec.LoadBalancerSourceRanges) > 0 && !m.hasSet(live, FieldLoadBalancerSourceRanges) {
-		closing = append(closing, string(FieldLoadBalancerSourceRanges))
+		closing = append(closing, FieldLoadBalancerSourceRanges)
 	}
 	ours := m.readRecord(live).annotations
 	for _, key := range slices.Sorted(maps.Keys(live.Annotations)) {
 		if cloud.Closes(key, live.Annotations[key]) && !ours.has(key) {
-			closing = append(closing, string(FieldKey(FieldAnnotations, key)))
+			closing = append(closing, FieldKey(FieldAnnotations, key))
 		}
 	}
 	return closing

@@ -172,7 +172,6 @@ func (g *goal) recreateSteps(step Step, merged Merged) ([]Step, error) {
 		Recreate: step.Recreate,
 	}
 	deletion.Successor = successor
-	deletion.Warnings = g.merger.openingWarnings(step.Live, successor)
 	wait := deletion.waiting(policy.FinalizerPoll, "the Service can be created once its finalizers have run")
 	return []Step{deletion, wait}, nil
 }
@@ -188,6 +187,9 @@ func (g *goal) successor(live *corev1.Service, merged Merged) (*corev1.Service, 
 			return nil, err
 		}
 		body = later.Service
+		if err := checkStaysClosed(live, body, g.merger.closedByOthers(live)); err != nil {
+			return nil, err
+		}
 	}
 	// Without a version, the server may have rules that live was stored before. It would
 	// then refuse the old Service too, so not even an undo could save it.
