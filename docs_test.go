@@ -18,7 +18,8 @@ func TestDocsQuoteTestedCodeAndLinkToFiles(t *testing.T) {
 	link := regexp.MustCompile(`\]\(([^)#:]+)[)#]`)
 	words := func(text string) string { return strings.Join(strings.Fields(text), " ") }
 
-	pages := append(fixture.Must(filepath.Glob("docs/*.md")), "README.md", "CONTRIBUTING.md")
+	manual := append(fixture.Must(filepath.Glob("docs/*.md")), "README.md", "CONTRIBUTING.md", "CHANGELOG.md")
+	pages := append(fixture.Must(filepath.Glob("examples/*/README.md")), manual...)
 	require.Greater(t, len(pages), 2)
 	for _, page := range pages {
 		t.Run(page, func(t *testing.T) {

@@ -18,6 +18,21 @@ import (
 //
 // With [NoReference] and [NoMarker], or with no owner and no labels, there is no
 // claim, and nothing can be pruned.
+//
+// A Service follows a change of Reference in place, but a change from Shared is a conflict while
+// another sharer remains. One whose set is renamed belongs to the old set: see [Claim.Release].
+//
+// # Sharing
+//
+// Each sharer has its own marker and record. While another remains, a sharer may add its reference and
+// any missing label or annotation. It may change or remove a key that only it set, and reset such an
+// optional field. Any other difference is a conflict. A prune withdraws its claim, and deletes the
+// Service only if it is the last.
+//
+// Sharers that a reference can reach and those that it cannot do not mix, as the garbage collector
+// would delete the Service with the last reference. One without a reference counts as present until it
+// withdraws, so run a teardown for it. Under [NoMarker], the record of a sharer that the garbage
+// collector removed stays behind.
 type Policy struct {
 	// Name is your controller's, such as "cache-operator". svckit's marker holds it, so that two
 	// controllers can each give one owner Services. It is also the default field manager, and
@@ -129,6 +144,8 @@ const (
 // The zero Marker is svckit's own: a label to list by, and an annotation that
 // names the owner and the Service itself. It reaches across namespaces and
 // clusters, survives a backup, and gives away a hand-made copy.
+//
+// It names its object without the kind, so it cannot give away a copy between two kinds of one name.
 type Marker struct {
 	kind   markerKind
 	set    string
@@ -150,6 +167,10 @@ func InSet(name string) Marker { return Marker{set: name} }
 // Labels marks Services with the caller's own labels. Together they must be
 // unique to the owner, since any Service that has them all may be pruned. It
 // needs no [Owner].
+//
+// They cannot give away a hand-made copy, and they must tell two controllers of one owner apart. An
+// edit of one is repaired only if the controller reference has the owner's UID. Another owner that has
+// no reference and other label keys cannot be seen, so [Adopt] would take its Service.
 func Labels(labels map[string]string) Marker {
 	return Marker{kind: callersLabels, labels: maps.Clone(labels)}
 }

@@ -127,6 +127,11 @@ func (c *Claim) markerFor(object types.NamespacedName) marker {
 // Release returns a copy of svc without this owner's reference, marker and
 // bookkeeping. The caller's own labels stay while other sharers remain. A
 // Service that is not the owner's comes back unchanged.
+//
+// This is how to hand a Service over, as an orphaned one keeps its marker and is [Foreign] to any other
+// owner. Make sure that the old owner no longer desires or prunes it, update it to what Release
+// returns, and run the successor with [Adopt]. By hand, remove the label svckit/owner, the annotation
+// svckit/claim and any owner reference that is left.
 func (c Claim) Release(svc *corev1.Service) *corev1.Service {
 	if svc == nil {
 		return nil

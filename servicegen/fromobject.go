@@ -34,6 +34,8 @@ var ErrNotWorkload = errors.New("not a workload")
 // The error is [ErrNotWorkload], or an *[InvalidError] with paths into obj. It is both
 // for a custom resource whose template has no containers, such as a Rollout with a
 // workloadRef. Its ports cannot be known, and an empty set would prune its Services.
+//
+// For such a Rollout, read the Deployment that it names, and use the Rollout as the owner.
 func FromObject(obj metav1.Object) (Workload, error) {
 	owner, err := ownership.For(obj)
 	if err != nil {

@@ -31,6 +31,22 @@ import (
 // an *[InvalidError]. With no templates listed, a workload without ports gives an
 // empty set and no error. A listed template whose Service would lack ports is an error,
 // so that it cannot cause a prune.
+//
+// # Selectors
+//
+// The selector is the workload's, and an expression that equality cannot state exactly is an error. A
+// Job that was never stored is selected by batch.kubernetes.io/job-name. A Pod and a CronJob have no
+// selector, so all their pod labels are used, which other pods may have too.
+//
+// The old pods' labels are not known. So any label of the template that you add to a Template's
+// Spec.Selector waits for the rollout, and for the whole of a pause. Put it in ExtraSelector to narrow
+// at once.
+//
+// # Limits
+//
+// These are checked before anything is built. A set may have 10,000 Services and 1,000,000 ports, and
+// as many labels, annotations, selector keys and addresses. A Service may have 20,000 ports, and 256
+// KiB of annotations with svckit's own.
 func Generate(w Workload, opts Options) ([]*corev1.Service, error) {
 	g, errs, err := newGenerator(&w, opts)
 	if err != nil {
@@ -93,6 +109,11 @@ func newGenerator(w *Workload, opts Options) (*generator, field.ErrorList, error
 
 // DefaultTemplate returns the one [Template] that zero options stand for, so that you
 // can change it or list others beside it. Once listed, it needs ports like any other.
+//
+// If several StatefulSets share a serviceName, the first owns that Service by default, and the others
+// get a conflict. Give each this Template with the selector that all their pods have, and no ports, and
+// reconcile it under [ownership.Shared]. If they have a common parent, it is simpler to make that the
+// owner.
 func DefaultTemplate(w Workload) Template {
 	t := Template{Path: field.NewPath("Service")}
 	if w.StatefulSet != nil && w.StatefulSet.ServiceName != "" {

@@ -54,6 +54,9 @@ type Template struct {
 	NoSelector bool
 	// PerPod makes one Service for each pod of a StatefulSet, with the ordinal
 	// after Name or before Suffix: "db-0", "db-0-external".
+	//
+	// Once there are two pods, a node port, a cluster IP or an external-dns host name can be given only in
+	// EachPod.
 	PerPod bool
 	// EachPod, if set, edits the Service of one pod, as to pin its node port or to give it a host
 	// name. It must be deterministic, and leave the name alone. The result is validated.

@@ -30,6 +30,18 @@ type Override struct {
 }
 
 // OverrideOptions are the author's rules for an [Override].
+//
+// The keys that need Allow are those of svckit's table of clouds and meshes, which cannot know every
+// controller. To accept no annotation at all, reject the whole field.
+//
+// Two locks leave the rest of the ports to the user. Under FieldTargetPorts each of your ports keeps
+// its target, and a new port must lead to one of those targets. Under FieldNodePorts your pins stay,
+// and the user can pin no node port. Under Reject and Ignore alike, it is an error to get round a lock:
+//
+//   - by a type that cannot have the locked value;
+//   - by removing a port whose node port is pinned and locked;
+//   - by type ExternalName, when the selector or one of its keys is locked;
+//   - by setting source ranges in the annotation when the field is locked, or the reverse.
 type OverrideOptions struct {
 	// Allow lists what users may set although it lets them reach or claim others'
 	// traffic. Unless they are listed, a change of these is an error:
@@ -76,6 +88,10 @@ type OverrideOptions struct {
 //
 // For strategic merge patches, use
 // [github.com/svckit/svckit/servicegen/strategic.ApplyOverride].
+//
+// A generated port that the user did not list goes by its number there, as in
+// spec.ports[5432/TCP].nodePort. A named target is not checked against the containers. No list or map
+// of an override may have more than 20,000 entries.
 func ApplyOverride(svc *corev1.Service, changes Override, opts OverrideOptions) (*corev1.Service, error) {
 	edit, errs := override.Begin(svc, override.Changes(changes), override.Options{
 		Allow: opts.Allow, Reject: opts.Reject, Ignore: opts.Ignore,

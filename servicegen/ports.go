@@ -21,6 +21,10 @@ import (
 // A named container port is targeted by its name, and any other port by its number. Ports with
 // one number and protocol are merged. A port with no name, or with that of an earlier
 // port, is named after itself: "port-80", "port-53-udp".
+//
+// Only a lone listed port stays unnamed, and a listed port keeps the target that you give it. A named
+// target that no container declares is an error, and so is one on a sidecar before Kubernetes 1.33. For
+// the port of a sidecar that a mesh injects, add its [Container] to the [Workload].
 type Ports struct {
 	kind        portsKind
 	names       []string

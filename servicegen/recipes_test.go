@@ -20,8 +20,6 @@ import (
 	"github.com/svckit/svckit/servicegen/servicetest"
 )
 
-// docs/generating.md quotes the recipes in this file.
-
 // A mesh adds a container to each pod, so the pod template does not have its port.
 func ExampleGenerate_injectedSidecar() {
 	w := servicegen.Workload{

@@ -31,6 +31,9 @@ type ValidateOptions struct {
 // what is taken, quotas and webhooks.
 //
 // A Service with more than 20,000 ports, which is svckit's limit, gets that one error.
+//
+// It reports all problems where the server stops at a bad address, and spells
+// spec.loadBalancerSourceRanges as manifests do.
 func Validate(svc *corev1.Service, opts ValidateOptions) field.ErrorList {
 	if errs := validateSize(svc, opts.Path); len(errs) > 0 {
 		return errs

@@ -27,6 +27,9 @@ type Workload struct {
 	// HasOldPods is true if some pods may be from an earlier template: the workload's generation
 	// is not yet observed, or its status counts such pods, as in a rollout or a pause. A plan then
 	// keeps the ports and the selector that they need. So read the workload as it is stored.
+	//
+	// [FromObject] also sets it while old pods can come back: below the partition of a StatefulSet, and in
+	// a paused Deployment that is scaled to zero. A workload with no status has none.
 	HasOldPods bool
 
 	// StatefulSet is set if the pods are numbered.

@@ -28,6 +28,10 @@ const anyValue = 1
 // The error says that the target's server has dropped a restriction: a source range, a cloud's
 // annotation, the class, a key of the selector or the tenant's mark. That is never agreed. Every pass
 // sends it again, so retry with backoff.
+//
+// If the server only widens the source ranges, and a running load balancer still ends up less open than
+// it was, the Syncer sends the update before it fails the pass. A host may make a load balancer
+// internet-facing if its source names no scheme.
 func (p SidePlan) Answer(stored *corev1.Service) (answered SidePlan, differs bool, err error) {
 	if p.options == nil || stored == nil || len(p.Plan.Steps) == 0 {
 		return p, false, nil

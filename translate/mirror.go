@@ -124,6 +124,9 @@ func namesItsOwnCluster(source *corev1.Service) bool {
 // Never call it with what is left of a list that failed. It is an error if the source selects
 // pods, and Kubernetes' slices for it are missing or still have its old ports. Leave the mirror
 // as it is then, and try again.
+//
+// They are never the source's cluster IP, because kube-proxy does not forward to one. To translate the
+// addresses, or to put a gateway in their place, edit the result.
 func MirrorBackends(
 	source *corev1.Service,
 	live []*discoveryv1.EndpointSlice,

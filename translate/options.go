@@ -65,6 +65,8 @@ type Options struct {
 	//
 	// What TargetHook sets is enforced on the target in every pass, whatever
 	// Directions says and whoever has changed it since. [SourceOf] gives the source of its copy.
+	//
+	// What it removes does not cross, but the target's own controllers can still set it.
 	TargetHook, SourceHook func(*corev1.Service) error
 	// Ignore, if set, reports the pairs to leave alone. Either Service may be nil. Under
 	// Untrusted, a sweep or teardown passes no source, so that a tenant cannot keep a target.
@@ -82,6 +84,14 @@ type Options struct {
 	// RecreateSource is the same for the source. Borrowing the target's address
 	// takes [plan.RecreateAlways] here, [ToSource] for [plan.FieldClusterIP], and a source
 	// cluster whose Service range includes the target's.
+	//
+	// Let the two family fields travel [BothWays] then, or the address may be of another family than the
+	// user asked for. The source is saved on the target, in svckit/restore, while it is recreated. So one
+	// with about 128 KiB of annotations cannot be recreated or imported. If the process is killed before
+	// it has removed the saved source, a source that is then deleted comes back once, and if its namespace
+	// is deleted every pass fails until the annotation is removed. A source that always has a finalizer is
+	// created in a later pass, where a taken address cannot be undone: it comes back with another, and the
+	// borrowing is tried again.
 	RecreateSource plan.RecreatePolicy
 	// DeleteSource has a deleted target delete its source, instead of being made
 	// again, unless the source has changed since. It needs [Pair.State], as only that
@@ -96,6 +106,9 @@ type Options struct {
 	Adopt bool
 	// AssumeAgreed takes a pair that has no [State] to agree as it stands, so that only
 	// later edits are carried. Without it the winner's spec is carried at once.
+	//
+	// Under Trusted, a value that a hook sets, that the source has already and that the target lacks is
+	// then taken as agreed too, until the source changes that field.
 	AssumeAgreed bool
 	// Grace is how long after its creation a target waits for a source that it has not
 	// been seen with, as when it was made first or restored from a backup. Zero means ten

@@ -107,6 +107,11 @@ func conflict(target *corev1.Service, cause error) error {
 
 // TargetLabels translates the labels of a pod, or any other object, in a source
 // namespace. Give the result to the pod's copy, so that translated selectors find it.
+//
+// A key that could pass for a tenant label is escaped. A translation never widens a selector: an absent
+// or empty one stays so, and a source whose selector has a key that cannot cross is refused. Tenant
+// labels that someone takes out of a target's selector are put back. Under Trusted, one that was
+// imported or adopted without them gains them only when the source changes it.
 func TargetLabels(scheme Scheme, namespace string, labels map[string]string) map[string]string {
 	if scheme == nil {
 		return nil

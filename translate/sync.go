@@ -66,6 +66,58 @@ type SidePlan struct {
 // none, is a conflict for as long as the source exists.
 //
 // The error is for bad options or arguments, or from a hook or the Scheme.
+//
+// The selector and the list of ports each travel whole. A pair settles in one pass, or in at most four
+// if the source takes allocations or a status.
+//
+// # Life cycle
+//
+// A source that was deleted and made again with a frozen field changed has its target replaced,
+// whatever Options.RecreateTarget says. If the target is gone, its address is withdrawn from the
+// source.
+//
+// "kubectl replace", or a delete and a create between two passes, wipes what the source had taken from
+// its target, and the source is given that again. A replace shows in the loss of the annotation
+// svckit/received, or under CallerKeepsState in the loss of all those keys at once. A source that is
+// restored from a backup gets the target's present values. What a target added to its source dies with
+// that target, except for source ranges and annotations that keep a load balancer private.
+//
+// # Crashes
+//
+// A pass may stop after any write, so the plans are in this order:
+//
+//  1. The source, if it takes anything, with a receipt for that. The receipt tells the next pass that
+//     those values were no edits. A tenant that edits it can only have the source take the target's
+//     value again, or have its own value count as an edit.
+//  2. The target, with the new State. That makes the receipt lapse.
+//  3. The source's borrowed allocations, in a pass that carries no edit.
+//  4. The source's status.
+//
+// # A loop of your own
+//
+// Set Pair.Now, and pass the State of the last answered plan back in Pair.State. The Syncer also does
+// the following, which is then up to you:
+//
+//   - Send each write of a target as a dry run, give that answer to [SidePlan.Answer], and apply the
+//     plan that it returns.
+//   - If both sides are in one cluster, give no tenant's target as a source.
+//   - Read both sides from the servers before a delete or a wait, and set Pair.Uncached.
+//   - Send [SyncStatus] apart from the rest, as a refused write holds back the plans after it.
+//   - Call apply.CheckRecreates on a plan that recreates the source, before the plan that saves it. If
+//     a saved source cannot be created with its target's address, stop borrowing that for a pass.
+//
+// # Limits
+//
+//   - A write of the source has no dry run. If its server drops a value and the process is killed
+//     before the next write, the value is removed from the target too.
+//   - A value that a server has dropped is not tried again when that server is upgraded. Change it, or
+//     remove it and set it again.
+//   - A node port that is enforced on the target, and that a webhook there always undoes, is sent in
+//     every pass.
+//   - If a source requires both IP families and the target's cluster has one, a new target is refused,
+//     and one that exists goes on with an error in every pass.
+//   - The digests are quick ones. A trusted tenant that finds two values with one digest can hide a
+//     change between them.
 func Sync(pair Pair, opts Options) ([]SidePlan, error) {
 	p, err := newPass(pair, &opts)
 	if err != nil {

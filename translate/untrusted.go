@@ -36,6 +36,28 @@ import (
 // and is closed as far as its source is.
 //
 // The hooks run afterwards, and may set what the tenant may not.
+//
+// # Edge cases
+//
+// A cloud's annotation is one of a known cloud, any with "load-balancer" or "loadbalancer" in its key,
+// and any with "internal", "private" or "source-range" in its name. A running load balancer that has
+// the value already keeps it, and goes on syncing. Of app.kubernetes.io, the labels instance and
+// managed-by do not cross, and nor does the name of AWS's controller.
+//
+// A label or annotation that the host has set stays, unless the tenant's closes the load balancer
+// further. A tenant's node port crosses only if its direction is [ToTarget]. A source in a namespace
+// such as kube-system, which the scheme keeps as it is, is refused, and so is a name that leads there.
+//
+// An externalName with one dot is an outside name only if it ends in .com, .org, .net, .edu, .gov or
+// .io, or has a final dot.
+//
+// The target of a refused source takes the source's ranges, and if those are not enough, it becomes a
+// ClusterIP Service. So a tenant that marks a running load balancer as internal, by an annotation or
+// class that is not allowed, loses that load balancer. For an unknown cloud, the annotation's words
+// decide that: "true" under a name that has "internal" or ends in "private", the value "internal",
+// "intranet" or "private", or ranges under a name that has "source-range". With any other annotation
+// the load balancer stays as it is. One that commit 731f777 made, and whose source has been refused
+// ever since, takes narrower ranges and never becomes a ClusterIP Service.
 type Untrusted struct {
 	// Types lists the types that a source may have. It is required.
 	Types []corev1.ServiceType

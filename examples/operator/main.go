@@ -1,6 +1,6 @@
 // Operator gives every annotated Deployment, StatefulSet and DaemonSet its
 // Services. It uses your kubeconfig, or in a pod its service account.
-// docs/examples.md says how to use it.
+// README.md says how to use it.
 package main
 
 import (

@@ -1,6 +1,6 @@
 // Preview prints the Services that svckit would make for the workloads in
 // manifests, or its plan against live ones. It needs no cluster.
-// docs/preview.md is its manual.
+// README.md is its manual.
 package main
 
 import (

@@ -27,5 +27,6 @@
 //     "go test ./..." holds this package to them. A rule of EndpointSlices has no
 //     recorder: add a case to internal/fixture/slicetest, whose cases
 //     "make conformance" sends to each real server.
-//  4. Add the rule to a table in docs/versions.md, which also says how to add a version.
+//
+// CONTRIBUTING.md says how to add a version.
 package apiserver

@@ -24,7 +24,7 @@ import (
 	"github.com/svckit/svckit/servicegen/plan"
 )
 
-// docs/migrating.md quotes the functions whose names start with "after".
+// docs/migrating.md quotes from the functions whose names start with "after".
 
 func afterCreateOrUpdate(ctx context.Context, c client.Client, owner client.Object, desired *corev1.Service) error {
 	svc := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: desired.Namespace, Name: desired.Name}}

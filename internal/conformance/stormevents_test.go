@@ -286,7 +286,7 @@ func (s *stormSequence) makePeace() {
 	}
 }
 
-// freePinsByHand does what docs/applying.md leaves to a person. No pass deletes a desired Service that
+// freePinsByHand does what the comment on plan.Plan leaves to a person. No pass deletes a desired Service that
 // has finalizers, only so that another can have its cluster IP or the port of its health check.
 func (s *stormSequence) freePinsByHand() {
 	for _, holder := range s.now.services.sorted() {
@@ -300,7 +300,7 @@ func (s *stormSequence) freePinsByHand() {
 	}
 }
 
-// endTradeOfNamesByHand does what docs/ownership.md leaves to a person. If each controller has a
+// endTradeOfNamesByHand does what the comment on plan.Compute leaves to a person. If each controller has a
 // Service whose name the other wants, each keeps its own until it gets the other's.
 func (s *stormSequence) endTradeOfNamesByHand() {
 	wantedFrom := func(holder, other controllerName) *corev1.Service {

@@ -7,11 +7,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
-// Limits that turn a runaway input into a quick error. docs/generating.md gives
-// the reasons for the numbers.
+// Limits that turn a runaway input into a quick error.
 const (
+	// MaxServices is the scale that Kubernetes clusters are commonly sized for.
 	MaxServices = 10_000
-	MaxPorts    = 20_000
+	// MaxPorts is as many as a real server stores on one Service. It cannot store all 65,535.
+	MaxPorts = 20_000
 	// These two bound the product of the number of Services and the size of each.
 	// An entry is a label, an annotation, a selector key or an address.
 	MaxPortsInSet   = 1_000_000

@@ -13,6 +13,11 @@ import (
 
 // Funcs makes a [Client] from plain functions. Leave out the functions that you do not need:
 // calling one of them gives [errors.ErrUnsupported].
+//
+// The dry runs are needed for a recreate, and to move a node port or address to another Service.
+// Without ConfirmOwnerFunc, which is a get of your own kind, an orphaned Service does not get its
+// reference back, and what an earlier owner of the same name left is not pruned. Both are then reported
+// in Events.
 type Funcs struct {
 	GetFunc          func(ctx context.Context, key types.NamespacedName) (*corev1.Service, error)
 	ListFunc         func(ctx context.Context, namespace string, selector labels.Selector) ([]*corev1.Service, error)
@@ -23,7 +28,8 @@ type Funcs struct {
 	DryRunCreateFunc func(ctx context.Context, svc *corev1.Service) error
 	DryRunUpdateFunc func(ctx context.Context, live, merged *corev1.Service) error
 	ConfirmOwnerFunc func(ctx context.Context, namespace string, ref metav1.OwnerReference) (bool, error)
-	// UncachedReader asks the server, where GetFunc and ListFunc may ask a cache.
+	// UncachedReader asks the server, where GetFunc and ListFunc may ask a cache. A prune, a recreate,
+	// a takeover, a write of slices and [Teardown] need it.
 	UncachedReader Reader
 	// Endpoints reads and writes slices. With client-go, set it to the result of [ClientGoEndpoints].
 	Endpoints EndpointsClient

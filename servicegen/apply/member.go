@@ -17,6 +17,12 @@ import (
 // Member is a desired Service with settings of its own. Pass it after the plain list of Services.
 // If that has one of the same name, the member takes its place. A member that is held or in error
 // is kept as it is, with its slices, and stops no other.
+//
+// Backends use the names of the desired ports, and keep a port that is still stored under another name.
+// If the Service goes over to a selector, its slices stay until a ready pod serves their ports, unless
+// Endpoints.Allow is still set, which says that it has no backends now. If the manager is renamed, the
+// old slices go once the new are there. After a recreate, the same pass gives the slices to the new
+// Service.
 type Member struct {
 	Service *corev1.Service
 

@@ -11,6 +11,9 @@ import (
 // MoveOut takes svckit's labels and annotations off the Services, before other code
 // takes them over. Call it in place of [Reconcile], with the same arguments. It is
 // [Gather], [plan.MoveOut] and [Run], and sends nothing but updates of Services.
+//
+// To need no such step, store nothing: use [plan.NoRecord], claim without svckit's marker, and name in
+// [plan.Exactly] the optional fields that you sometimes set.
 func MoveOut(
 	ctx context.Context, client Client, desired []*corev1.Service, opts plan.Options, moveOut plan.MoveOutOptions,
 	members ...Member,

@@ -63,6 +63,9 @@ func ReconcileOne(
 // It is [Gather] and [plan.Compute], with the members' slices added. If that would delete, take
 // over or move a Service, or write a slice, it reads again from the server all that the decision
 // rests on, confirms the owner, and plans again. If the owner turns out to be stale, the plan waits.
+//
+// So a cache decides only that nothing is to be done, or a plain create or update. With pruning on, it
+// does not decide a write that takes a new pin either, as it may not show who holds that.
 func Plan(
 	ctx context.Context, client Client, desired []*corev1.Service, opts plan.Options, members ...Member,
 ) (plan.Plan, error) {

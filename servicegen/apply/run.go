@@ -34,6 +34,24 @@ import (
 // The Result is complete even with an error, which joins the refusals and the failures, and
 // spells out the first twenty. A create that merely finds its name taken, or a write that finds a
 // slice changed, is neither: that is the [Hidden] outcome and a short RequeueAfter.
+//
+// # How a recreate is sent
+//
+//  1. The create is sent as a dry run. That catches a missing IP family, a node port that another
+//     Service holds, and a refusal by RBAC, a quota or a webhook. If the new Service pins a value that
+//     a dry run cannot check, the old one is tried too, as it may have to be put back.
+//  2. The old Service is deleted, with its UID and resourceVersion as preconditions. From here on each
+//     request has five minutes, and waits out client-go's rate limiter.
+//  3. The new one is created. After an error the server is asked what is there, as the create may have
+//     landed. An error that may pass is retried for 3 seconds here, and for 50 in the next step.
+//  4. If the create did fail, the old Service is put back. A cluster IP that is taken and a node port
+//     that is out of range end here, since a dry run cannot see them. If another Service has taken one
+//     of the old values, it comes back without its addresses or its node ports, and the error says
+//     which. If a policy refuses its node ports in a create, it gets them back by an update.
+//  5. If others managed fields of the old Service, an update gives those back to them. That needs a
+//     Reader which does not strip managedFields.
+//
+// A Service that was recreated or put back has a new UID and an empty status.
 func Run(ctx context.Context, applier Applier, p plan.Plan) (Result, error) {
 	r := newRunner(applier, p)
 	var errs []error

@@ -17,4 +17,8 @@
 //
 // Slices are read only for a Service that has backends, so a controller with none needs no
 // right on them, and starts no informer for them.
+//
+// If the cache filters by label, give your Services that label: a pass can tell that the cache hides
+// them only while one of them is still desired. A namespace that the cache does not watch is read from
+// the server, but is searched for prunes only if PruneNamespaces names it.
 package controllerruntime

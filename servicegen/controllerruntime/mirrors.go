@@ -38,7 +38,7 @@ const sourceIndex = "source"
 // must depend on the source alone, which they must not edit.
 //
 // The controller watches the Services and slices of both sides, records Events on the sources, and retries.
-// It looks at every mirror at the start and every ten minutes. docs/endpoints.md lists the rights that it needs.
+// It looks at every mirror at the start and every ten minutes. docs/backends.md lists the rights that it needs.
 func AddMirrors(
 	mgr manager.Manager,
 	other *rest.Config,

@@ -36,11 +36,16 @@ type Options struct {
 	APIReader client.Reader
 	// Recorder takes the Events. [New] defaults it to one that writes to the
 	// events.k8s.io API.
+	//
+	// To write core v1 Events, give a type of your own whose Eventf calls your recorder.
 	Recorder events.EventRecorder
 }
 
 // Services reconciles the Services of a controller's objects. One value serves
 // owners of every kind, and is safe for concurrent use.
+//
+// One call has all of an owner's Services. A second set that is reconciled apart needs a value of its
+// own, with another Name or with ownership.InSet.
 type Services struct {
 	client client.Client
 	opts   Options

@@ -52,7 +52,7 @@ type Syncer struct {
 
 // AddSyncer adds a controller that syncs the Services of the manager's cluster, but for default/kubernetes,
 // into the host cluster. A nil host means the manager's own. It watches both sides, records Events on the
-// sources, retries, and sweeps at the start and every ten minutes. docs/translation.md lists the rights
+// sources, retries, and sweeps at the start and every ten minutes. docs/sync.md lists the rights
 // that it needs.
 func AddSyncer(mgr manager.Manager, host *rest.Config, opts SyncOptions) (*Syncer, error) {
 	// A pair with no Services has the options checked now, and not in every pass.

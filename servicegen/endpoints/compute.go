@@ -39,6 +39,42 @@ type Live struct {
 // published. If none can be used, that is an error and the slices stay as they are,
 // unless they hold an address that [Options].Allow refuses. Every error is a
 // *plan.InvalidError.
+//
+// # What is published
+//
+// Names, protocols and appProtocol come from the Service. Addresses are made canonical, and each family
+// gets its own slices. An address is listed once for each set of ports, in its most useful state, and
+// behind a headless Service once for each hostname.
+//
+// A host name is a bad backend. So are loopback, link-local, multicast and broadcast addresses, a
+// family that the Service lacks, and the Service's own cluster IP.
+//
+// Slices have their Service's labels, as Kubernetes' own do, and keep those that others gave them.
+// Under a trafficDistribution, each ready backend gets a hint for its Zone, or under PreferSameNode for
+// its NodeName. One that has neither turns the setting off for the whole Service, with a warning. Hints
+// that someone else set stay, and the annotation service.kubernetes.io/topology-mode gives none.
+//
+// Slices that have the manager's name are taken over in place. To remove those of another manager, plan
+// under its name with no backends.
+//
+// # How slices are written
+//
+// A slice is filled to 100 endpoints, and slices are never merged to make them fuller. An endpoint
+// stays in its slice for as long as it can, so adding, removing or replacing one normally costs one
+// write. The order keeps every wanted address published:
+//
+//  1. New slices are created, and those that lose no wanted address are updated.
+//  2. If an address is to leave one slice and stay in another that step 1 did not write, that other
+//     gets an update that changes nothing. It fails if the slice was read from a stale cache.
+//  3. Only if all that succeeded do addresses leave their old slices, and are empty slices deleted.
+//
+// # Leftovers
+//
+// When a Service loses its selector, Kubernetes leaves its slices and its Endpoints object, with the
+// old pods marked ready. It then mirrors that object into another slice, and makes this again if only
+// the slices are deleted. So both go once one of the backends is ready. A leftover stays while it is
+// all that serves a port in its IP family, and the Endpoints object is deleted only if
+// kube-controller-manager alone wrote it. See Options.RetireLeftovers for the rest.
 func Compute(svc *corev1.Service, backends []Backend, live Live, opts Options) (plan.Plan, error) {
 	errs := append(Validate(svc, backends, opts), policy.ValidateStored(svc)...)
 	if len(errs) > 0 {

@@ -19,6 +19,9 @@ type Options struct {
 	Manager string
 	// Allow reports whether an address may be published. Pass the Contains method of the
 	// network that your backends are in, or [AnyAddress].
+	//
+	// It sees each address in canonical form. Do not list the forbidden ones instead: svckit does not know
+	// your pod, node and Service ranges.
 	Allow func(netip.Addr) bool
 	// WithSelector allows backends for a Service that also selects pods. Traffic then
 	// goes to both.

@@ -35,6 +35,30 @@ import (
 //
 // The error is an *[InvalidError], for bad options, a set that is too large, or a clash
 // within the desired set: two of one name, or one pin twice. There is no Plan then.
+//
+// # When a prune waits
+//
+// An old Service stays for a desired one that could reach the same pods, pins one of its values, or is
+// in error. It stays until that exists with its type, selector, ports and slices. A load balancer with
+// an address also stays until its successor has one, unless that asks for the same address. These are
+// the exceptions:
+//
+//   - It does not wait for a Service that is less open, since closing never waits, nor for one that
+//     lacks only the quota which the old one uses.
+//   - If the new Service needs a node port of an old one that has finalizers or a load balancer's
+//     address, the old one moves to another node port, and then waits.
+//   - If the new Service needs any other node port or address of the old one, the prune goes first, and
+//     is undone if the create fails.
+//
+// If two controllers trade the names of their Services, both wait, and someone has to delete one.
+// Neither can know that the other would give its name up.
+//
+// An undesired Service with only part of our claim is reported, and stays. The exception is one whose
+// marker names that very Service, our controller and an earlier UID of the owner. That is pruned once
+// the owner is confirmed, unless Takeover is NoTakeover.
+//
+// Only our exact claim permits a recreate. So a Service that needs a takeover too gets the claim in one
+// pass, and the recreate in the next.
 func Compute(desired, live []*corev1.Service, opts Options, members ...Member) (Plan, error) {
 	p, err := newPlanner(desired, opts, members...)
 	if err != nil {

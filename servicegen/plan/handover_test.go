@@ -10,7 +10,7 @@ import (
 	"github.com/svckit/svckit/servicegen/plan"
 )
 
-// These are the steps of "Handing a Service over" in docs/ownership.md.
+// These are the steps that the comment on Claim.Release gives.
 func TestHandingAServiceOver(t *testing.T) {
 	orphan := editing("web", func(svc *corev1.Service) { svc.OwnerReferences = nil })
 	release := editing("web", func(svc *corev1.Service) {

@@ -23,13 +23,17 @@ type MergeOptions struct {
 	Record Record
 	// RecreateOn names fields that need a recreate when they change, besides
 	// those that the server freezes. If your cloud reads an annotation only once,
-	// and docs/clouds.md does not list it, name it with FieldKey(FieldAnnotations, ...).
+	// and svckit does not know that, name it with FieldKey(FieldAnnotations, ...).
 	RecreateOn []Field
 	// ReleaseNodePorts lets go of a LoadBalancer's unpinned nodePorts while its
 	// allocateLoadBalancerNodePorts is false. Kubernetes 1.29 cannot do that.
 	ReleaseNodePorts bool
 	// ServerVersion selects the rules that differ by Kubernetes version. Nil refuses
 	// only what every supported version refuses, but a recreate must then pass the rules of all.
+	//
+	// With too new a version, a value that the server drops is sent on every pass. With too old a one, a
+	// field that it lacks counts as unset in desired. A value that the version refuses is no error while
+	// live has it and nothing has to be written.
 	ServerVersion *version.Version
 }
 
@@ -70,7 +74,7 @@ type Merged struct {
 // A [Scope] narrows or widens the first three rules. A target that servicegen.Generate made a name
 // stays the number that live has for the same container port. Only [Compute] follows old pods.
 //
-// Some annotations of a LoadBalancer have rules of their own, which docs/clouds.md lists. One
+// Some annotations of a LoadBalancer have rules of their own, which docs/connections.md has. One
 // that its cloud reads only once is frozen, and one that tells the cloud what to delete stays
 // after a change of type until the cloud's finalizer has gone.
 //
@@ -87,6 +91,33 @@ type Merged struct {
 // When nothing has changed Merge normally allocates nothing. It does for ports in
 // another order than live's, and if desired sets a value out of scope that live does
 // not have.
+//
+// # Ports
+//
+// A port's identity is its number and protocol. A nodePort follows the port's name first and its
+// identity second, and is never duplicated. Dropping a pin keeps the number. A nodePort on a new
+// ExternalName Service is invalid, though the server takes it, because deleting that Service would free
+// another's port.
+//
+// # IP families
+//
+// An unset ipFamilyPolicy keeps live's. The default of a create is sent instead if we set the policy
+// earlier, or if it is too narrow for the desired families.
+//
+// The server gives a headless Service without a selector RequireDualStack and both families, even on a
+// single-stack cluster, which refuses those for any other Service. When it gains a selector or an
+// address, that policy is replaced by the default, even out of scope, unless desired asks for it. The
+// families are left to the server, unless desired pins one or requires both. A single-stack cluster
+// still refuses one pinned family together with a change to PreferDualStack: ask for SingleStack, or
+// drop the pin.
+//
+// # Newer fields
+//
+// A field of ServiceSpec that your k8s.io/api has and svckit does not know is merged, recorded and
+// reset like any optional one. [Everything] keeps a value there that we did not set, as it may be the
+// server's default. Such a field of ServicePort is enforced where desired sets it, and otherwise kept.
+// An update loses a field that your k8s.io/api lacks. A patch keeps it, unless it is inside a list of
+// ports that changes.
 func Merge(desired, live *corev1.Service, opts MergeOptions) (Merged, error) {
 	m, err := newMerger(opts)
 	if err != nil {

@@ -18,6 +18,11 @@ import (
 // If one of our Services holds a value that another pins, and would not let go in time,
 // as in a swap, it is first moved off that value. It then reaches its own desired
 // state within two more passes, which wait steps ask for.
+//
+// A nodePort is moved by two updates, since the server copies an omitted one back. The first parks the
+// number on a spare port that leads nowhere, so a quota on node ports needs room for one more, and the
+// second drops that port. A cluster IP or healthCheckNodePort can be moved only by a recreate, under
+// [RecreateAlways], of a holder that has no finalizers. Otherwise the claimant is blocked.
 type Plan struct {
 	Steps []Step
 	// SkippedBackends says which backends, or which ports of them, are not published and why.

@@ -22,6 +22,15 @@ import (
 //
 // To take over from code that kept no such note, use [Record.SeededFromManager] or
 // [Record.SeededWith].
+//
+// A record lists names and never values. One that is missing or unreadable lists nothing, and one of a
+// newer format is left as it is.
+//
+// The owner references that desired lists are no sign of another owner. One that live has already is
+// noted with the next write that has another reason, and until then dropping it from desired leaves it
+// in place. A record does not say whose it is. So with no claim, desired cannot replace a controller
+// reference by another in one pass, which looks just like a second owner, and it can remove a recorded
+// one whoever recorded it. Give each owner a claim if two could want one name.
 type Record struct {
 	key string
 	off bool
@@ -31,6 +40,9 @@ type Record struct {
 
 // RecordAt keeps the record in the given annotation. It does not move a record that
 // is kept in another.
+//
+// To keep what an earlier record lists, copy its annotation to the new key first. Desired cannot set an
+// annotation with that key.
 func RecordAt(key string) Record { return Record{key: key} }
 
 // NoRecord keeps none, so that what desired stops setting is left alone.

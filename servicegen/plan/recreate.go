@@ -14,6 +14,29 @@ import (
 
 // RecreatePolicy says when a Service may be deleted and created again, to make a change
 // that no update can. Otherwise that change is [Blocked].
+//
+// No update can change these:
+//
+//   - whether a Service is headless, its cluster IPs or its primary family, unless it is or becomes an
+//     ExternalName Service;
+//   - the loadBalancerClass of a LoadBalancer, which includes adding or dropping it;
+//   - a healthCheckNodePort that stays in use, or a number that passes between it and a nodePort;
+//   - on a load balancer that has an address, an annotation that its cloud reads only once. An edit is
+//     a plain update if it asks for what the load balancer already has, or puts back a key that someone
+//     removed. If GKE has taken cloud.google.com/l4-rbs off before, that edit stays blocked under every
+//     policy.
+//
+// While a recreate is blocked, the selector and the targets of existing ports still follow desired, and
+// nothing else does. A recreate keeps the allocations and what others set, but the server deletes
+// hand-written Endpoints with the Service. One with finalizers is deleted in one pass and created in a
+// later one, from desired alone. That is blocked if it would open a load balancer that someone else has
+// closed. With no ServerVersion, the new Service must pass the rules of every supported version that
+// could be holding the old one.
+//
+// If the server refuses the create, or a webhook overrides the very field that needed it, the
+// annotation svckit/recreate notes that. The change is then blocked until the desired labels,
+// annotations or spec change, or someone removes the note. After any other error the next pass tries
+// again.
 type RecreatePolicy string
 
 // The levels of [RecreatePolicy].

@@ -15,6 +15,10 @@ import (
 // A create always sends the whole desired Service, and the claim is always kept up.
 // A field out of scope is still changed where the server would otherwise refuse the
 // rest: an ExternalName Service gets desired's externalName if it has none.
+//
+// All of desired must be valid, in scope or not, and no scope gives up an allocation. A value that
+// cannot apply is ignored, such as a pinned healthCheckNodePort while externalTrafficPolicy is out of
+// scope and is not Local.
 type Scope struct {
 	// isSet is false for the zero Scope, with which a [Member] has that of its set.
 	isSet bool
@@ -44,6 +48,9 @@ func Only(fields ...Field) Scope {
 //
 // It keeps digests in the annotation svckit/applied, which takes one more write after each change.
 // Owners that share a Service cannot use it.
+//
+// A change of type also brings the fields that the old type could not hold, and a new load balancer
+// gets the annotations that it lacks or that close it.
 func OnlyChanges() Scope { return Scope{isSet: true, followsChanges: true} }
 
 // Except leaves the named fields to someone else, such as the selector key that

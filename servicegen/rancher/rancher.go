@@ -1,6 +1,6 @@
 // Package rancher makes the Services that Rancher (github.com/rancher/rancher)
 // makes for a workload, from the same annotation and with the same marks, so that a
-// controller can take them over. docs/examples.md lists where the two differ.
+// controller can take them over. examples/rancher/README.md lists where the two differ.
 //
 // Like servicegen, the package is pure.
 package rancher

@@ -75,6 +75,9 @@ type (
 // [Server.Seed]. Watches and informers on the clientset see all that the server stores.
 // Of patches, only JSON merge patches are supported, and of dry runs only those that create
 // or change a Service.
+//
+// Add later fixtures with [Server.Seed], and not through the clientset's tracker. The clientset's
+// Actions show a dry run as a write.
 func Install[T tracker, A action, R ~func(A) (bool, runtime.Object, error)](
 	clientset fakeClientset[T, R],
 	server *Server,

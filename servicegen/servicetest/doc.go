@@ -10,4 +10,7 @@
 //
 // It has no namespaces to create, no controllers or garbage collector, no
 // managedFields and no watches of its own.
+//
+// It gives no warnings, allocates in order where a real server picks at random, and has its own error
+// messages.
 package servicetest

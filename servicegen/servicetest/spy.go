@@ -79,6 +79,9 @@ func (s *Spy) Reset() {
 }
 
 // Inject has the fault strike the nth write from now, where 1 is the next.
+//
+// A dry run is no write, so the delete of a recreate is the first, its create the second and its undo
+// the third. That create is sent again after any error but a refusal, such as Forbidden.
 func (s *Spy) Inject(n int, fault Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

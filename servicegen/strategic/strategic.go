@@ -33,6 +33,8 @@ import (
 //
 // The merge takes quadratic time. So no list in a patch may have more than 1,000
 // entries, and nor may the ports of a Service whose ports it patches.
+//
+// New ports come before the generated ones.
 func ApplyOverride(
 	svc *corev1.Service,
 	changes servicegen.Override,

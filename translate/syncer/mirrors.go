@@ -57,6 +57,10 @@ type Mirrors struct {
 //
 // Only Services that record this source, cluster and manager are written or deleted. The slices
 // of a deleted mirror are left to the garbage collector.
+//
+// While a port is renamed, the slices have both names. They stay as they are while Kubernetes has yet
+// to make or update the source's own. A mirror whose recreate is blocked keeps only those backends that
+// the source still has. One that was made without Options.Cluster is taken over in place.
 func (m *Mirrors) Reconcile(
 	ctx context.Context,
 	source types.NamespacedName,

@@ -27,6 +27,11 @@ import (
 // For each target, Sweep runs a pass over its source, which deletes the target if the source
 // is gone. If the scheme now gives the source another target, or none, the old one is
 // deleted too: once the new one is there, and has an address if the old one has.
+//
+// Of two targets that trade places, one is deleted first. After you change a scheme, sweep before you
+// start your workers: under DeleteSource, a pass would take the missing new target for a deleted one.
+// vcluster's mark is valid only under the name that its formula gives, so tear down with the old
+// configuration instead.
 func (s *Syncer) Sweep(ctx context.Context, namespace string) (Result, error) {
 	w := &walk{Syncer: s, result: s.newResult()}
 	w.forEachTarget(ctx, namespace, w.sweep)

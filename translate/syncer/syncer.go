@@ -56,6 +56,11 @@ type Syncer struct {
 //
 // A source in a namespace that has no targets is left alone, and so is any tenant's target
 // in the target's cluster. The Result is complete even with an error, which joins the refusals and the failures.
+//
+// A target can still be the source of one in another cluster, so tenants can nest. The Event
+// ServiceNodePorts tells the source's user which node ports the target got. An allocation that the
+// source's cluster refuses is an error in every pass, and holds back no edit. If the target's cluster
+// refuses a node port that the user chose, that is reported once, and the target's port stands.
 func (s *Syncer) Sync(ctx context.Context, source types.NamespacedName) (Result, error) {
 	if err := s.validate(); err != nil {
 		return Result{}, err

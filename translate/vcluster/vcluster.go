@@ -1,7 +1,7 @@
 // Package vcluster gives the names, labels and annotations of vcluster
 // (github.com/loft-sh/vcluster) byte for byte, so that [translate.Sync] can take over
 // a running installation. The virtual Service is the source, and the host Service
-// the target. docs/vcluster.md lists where the two behave differently.
+// the target. examples/vcluster/README.md lists where the two behave differently.
 //
 // Like translate, the package is pure.
 package vcluster

@@ -1,5 +1,5 @@
 // Package minicluster is the Service code of the Flux Operator, on svckit.
-// docs/examples.md says how it differs from the original.
+// ../README.md says how it differs from the original.
 package minicluster
 
 import (

@@ -1,5 +1,5 @@
 // Package workload is the Service code of Rancher's workload controller, on svckit.
-// docs/examples.md says how it differs from the original.
+// ../README.md says how it differs from the original.
 package workload
 
 import (

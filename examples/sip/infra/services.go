@@ -1,5 +1,5 @@
 // Package infra is the Service code of Airship SIP, on svckit.
-// docs/examples.md says how it differs from the original.
+// ../README.md says how it differs from the original.
 package infra
 
 import (

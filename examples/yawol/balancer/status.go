@@ -1,5 +1,5 @@
 // Package balancer is the code with which yawol carries a load balancer's address
-// back to its Service, on svckit. docs/examples.md says how it differs from the original.
+// back to its Service, on svckit. ../README.md says how it differs from the original.
 package balancer
 
 import (
