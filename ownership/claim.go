@@ -76,6 +76,7 @@ func (c Claim) Selector() (selector labels.Selector, ok bool) {
 // sign of another owner. The listed ones are those that the caller asks for now. The recorded
 // ones are those that a note on the object says it set earlier. Such a note does not say whose
 // it is, so they are ignored only on an object that shows our claim, or if there is no claim.
+// A reference without a UID goes by its kind, group and name, as in "Deployment.apps/web".
 func (c Claim) Ignoring(listed, recorded []types.UID) Claim {
 	c.listed = slices.Clone(listed)
 	c.recorded = slices.Clone(recorded)
@@ -98,7 +99,7 @@ func (c *Claim) shares() bool        { return c.policy.Reference == Shared }
 
 // writesReferenceIn reports whether an object in the namespace gets an owner reference.
 func (c *Claim) writesReferenceIn(namespace string) bool {
-	return c.usesReference() && c.owner.canBeReferencedFrom(namespace)
+	return c.usesReference() && c.owner.visibleFrom(namespace)
 }
 
 // isOurs reports whether a marker names our owner, under any UID.

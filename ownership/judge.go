@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/internal/text"
 )
 
@@ -21,7 +22,8 @@ import (
 //     marker that is not a sharer's, another of our own sets, a controller of another
 //     name, or the source of which it is a translated copy.
 //     One of our [Labels] with another value means another owner
-//     too, unless the controller has our UID. So does a marker from a newer release.
+//     too, unless the controller has our UID. So does a marker from a newer release,
+//     and, if our owner has no UID, a reference or marker that names it with one.
 //  2. If we do not share, it is Foreign while a sharer with svckit's marker remains. If
 //     it shows nothing of our claim, any owner reference or past sharer makes it Foreign.
 //  3. It is [Unclaimed] if its marker was copied from another Service, since its
@@ -79,7 +81,7 @@ func (c *Claim) judge(meta *metadata) Judgement {
 	foreign := c.foreignReferences(meta, showsOurs)
 
 	// 1. Someone holds it alone.
-	holder := cmp.Or(controllerAmong(foreign), c.otherMarker(meta, found), c.otherLabel(meta))
+	holder := cmp.Or(controllerAmong(foreign), c.otherMarker(meta, found), c.otherLabel(meta), c.storedNamesake(meta, found))
 	if holder != "" {
 		return Judgement{Verdict: Foreign, Holder: holder}
 	}
@@ -121,7 +123,8 @@ func (c *Claim) foreignReferences(meta *metadata, showsOurs bool) []metav1.Owner
 	trustsRecord := showsOurs || !c.claimsAnything()
 	var foreign []metav1.OwnerReference
 	for _, ref := range meta.references {
-		isCallers := slices.Contains(c.listed, ref.UID) || trustsRecord && slices.Contains(c.recorded, ref.UID)
+		id := shape.ReferenceID(ref)
+		isCallers := slices.Contains(c.listed, id) || trustsRecord && slices.Contains(c.recorded, id)
 		mayBeASharers := c.shares() && !isController(ref)
 		if !c.isNamedBy(ref, meta) && (!isCallers || mayBeASharers) {
 			foreign = append(foreign, ref)
@@ -162,7 +165,7 @@ func (c *Claim) otherMarker(meta *metadata, found markers) string {
 // otherLabel describes the owner that one of our labels stands for, if it has another value.
 func (c *Claim) otherLabel(meta *metadata) string {
 	isOurController := func(ref metav1.OwnerReference) bool {
-		return isController(ref) && c.owner.UID != "" && ref.UID == c.owner.UID
+		return isController(ref) && c.hasOwner() && c.owner.isExactlyNamedBy(ref, meta.key.Namespace)
 	}
 	if slices.ContainsFunc(meta.references, isOurController) {
 		return "" // The UID is the better proof, so the label was only edited.
@@ -177,6 +180,20 @@ func (c *Claim) otherLabel(meta *metadata) string {
 		return ""
 	}
 	return "the owner labelled " + text.Printable(slices.Min(differing))
+}
+
+// storedNamesake describes the owner that has our name and a UID, if ours has none. Ours was then
+// built by hand, and nothing shows that the two are one.
+func (c *Claim) storedNamesake(meta *metadata, found markers) string {
+	if !c.hasOwner() || c.owner.UID != "" {
+		return ""
+	}
+	isInReference := func(ref metav1.OwnerReference) bool { return ref.UID != "" && c.isNamedBy(ref, meta) }
+	isInMarker := func(m marker) bool { return m.owner.UID != "" && c.isOurs(&m) }
+	if !slices.ContainsFunc(meta.references, isInReference) && !slices.ContainsFunc(found.valid, isInMarker) {
+		return ""
+	}
+	return fmt.Sprintf("the stored %s, and the owner that was given has no UID", c.owner)
 }
 
 // sharers is what an object shows of the other owners that do not hold it alone.

@@ -93,8 +93,8 @@ func parseMarker(encoded string) (marker, bool) {
 // remains reports whether a sharer still has a stake: the garbage collector
 // removes the reference of one that is gone, but not its marker.
 func (m *marker) remains(refs []metav1.OwnerReference) bool {
-	if !m.owner.canBeReferencedFrom(m.object.Namespace) {
-		return true // It never had a reference, so nothing shows that it has gone.
+	if m.owner.UID == "" || !m.owner.visibleFrom(m.object.Namespace) {
+		return true // No garbage collector knows of it, so nothing shows that it has gone.
 	}
 	return slices.ContainsFunc(refs, func(ref metav1.OwnerReference) bool { return ref.UID == m.owner.UID })
 }

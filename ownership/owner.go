@@ -21,7 +21,8 @@ type Owner struct {
 	// Namespace is empty for a cluster-scoped owner.
 	Namespace string
 	Name      string
-	// UID is empty for an object that was never stored.
+	// UID is empty behind a fake client. Such an owner is known by its kind and name, and has no
+	// claim to what names it with a UID. A real server refuses a reference to it.
 	UID types.UID
 	// Cluster is your name for the owner's cluster, if its Services are in another.
 	Cluster string
@@ -113,16 +114,17 @@ func (o Owner) visibleFrom(namespace string) bool {
 	return o.Cluster == "" && (o.Namespace == "" || o.Namespace == namespace)
 }
 
-func (o Owner) canBeReferencedFrom(namespace string) bool {
-	return o.UID != "" && o.visibleFrom(namespace)
-}
-
 // isNamedBy reports whether ref means this owner, now or before a re-creation.
 func (o Owner) isNamedBy(ref metav1.OwnerReference, namespace string) bool {
 	if o.UID != "" && ref.UID == o.UID {
 		return true
 	}
 	return ref.Name == o.Name && o.visibleFrom(namespace) && o.hasKindOf(ref)
+}
+
+// isExactlyNamedBy reports whether ref means this owner, and none that had its name before or after.
+func (o Owner) isExactlyNamedBy(ref metav1.OwnerReference, namespace string) bool {
+	return ref.UID == o.UID && o.isNamedBy(ref, namespace)
 }
 
 func (o Owner) hasKindOf(ref metav1.OwnerReference) bool {

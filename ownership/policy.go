@@ -100,8 +100,8 @@ func validateLabels(labels map[string]string, path *field.Path) field.ErrorList 
 }
 
 // Reference says which owner reference to write. None is written for an owner in
-// another namespace or cluster, or for one without a UID, because the garbage collector
-// would not find that owner and would delete the Service. The marker then stands alone.
+// another namespace or cluster, because the garbage collector would not find that owner and would
+// delete the Service. The marker then stands alone.
 type Reference string
 
 // The kinds of [Reference].

@@ -35,8 +35,7 @@ func (c Claim) StampInto(obj metav1.Object) (changed bool, err error) {
 	// The caller's labels cannot tell one sharer from another.
 	markerSuffices := c.usesOurMarker() || c.usesLabels() && !c.shares()
 	if c.usesReference() && !c.writesReferenceIn(meta.key.Namespace) && !markerSuffices {
-		problem := fmt.Sprintf("cannot refer to %s, which has no UID or is in another namespace or cluster: "+
-			"use svckit's marker", c.owner)
+		problem := fmt.Sprintf("cannot refer to %s, which is in another namespace or cluster: use svckit's marker", c.owner)
 		return false, rules.AsError(field.ErrorList{field.Forbidden(rules.PathOf(nil, rules.OwnerReferences), problem)})
 	}
 	c.stampReference(&meta)
@@ -48,8 +47,9 @@ func (c Claim) StampInto(obj metav1.Object) (changed bool, err error) {
 func (c *Claim) stampReference(meta *metadata) {
 	namespace := meta.key.Namespace
 	namesOwner := func(ref metav1.OwnerReference) bool { return c.owner.isNamedBy(ref, namespace) }
+	namesOwnerByUID := func(ref metav1.OwnerReference) bool { return ref.UID != "" && namesOwner(ref) }
 	switch {
-	case c.owner.UID == "":
+	case c.owner.UID == "" && slices.ContainsFunc(meta.references, namesOwnerByUID):
 		// We cannot tell a stale reference from a good one.
 	case c.writesReferenceIn(namespace):
 		meta.setReference(c.reference(), namesOwner)

@@ -58,8 +58,9 @@ func TestStampWritesOnlyReferencesThatTheCollectorFollows(t *testing.T) {
 			claim: claimOf("main", Policy{}, remote),
 		},
 		{
-			name:  "none without a UID",
+			name:  "one without a UID, which only a fake stores",
 			claim: claimOf("main", Policy{}, noUID),
+			want:  "{apiVersion: example.com/v1, kind: Shop, name: main, controller: true, blockOwnerDeletion: true}",
 		},
 		{
 			name:  "one across namespaces is removed",

@@ -69,7 +69,23 @@ func (o *origins) checkTogether(cfg config) error {
 
 // planOptions returns what every plan for the owner has, before the opt-ins.
 func (cfg *config) planOptions(owner ownership.Owner) plan.Options {
-	return plan.Options{Owner: owner, Merge: plan.MergeOptions{ServerVersion: cfg.serverVersion}}
+	opts := plan.Options{Owner: owner, Merge: plan.MergeOptions{ServerVersion: cfg.serverVersion}}
+	if owner.UID == "" {
+		opts.Ownership.Reference = ownership.NoReference // No server would take a reference to it.
+	}
+	return opts
+}
+
+// withLiveUID gives an owner from a manifest the UID that the live Services know it by, if any do.
+func withLiveUID(owner ownership.Owner, live []*corev1.Service) ownership.Owner {
+	for _, svc := range live {
+		for _, named := range ownership.OwnersOf(svc, owner.GVK.GroupKind()) {
+			if named.Cluster == "" && named.Namespace == owner.Namespace && named.Name == owner.Name {
+				owner.UID = cmp.Or(owner.UID, named.UID)
+			}
+		}
+	}
+	return owner
 }
 
 func preview(cfg config, c console, out io.Writer) error {
@@ -80,7 +96,7 @@ func preview(cfg config, c console, out io.Writer) error {
 	}
 	var all plan.Plan
 	for _, s := range desired {
-		opts := cfg.planOptions(s.owner)
+		opts := cfg.planOptions(withLiveUID(s.owner, live))
 		opts.Prune = cfg.prune
 		opts.Ownership.Name = cfg.name
 		if cfg.name == "" {

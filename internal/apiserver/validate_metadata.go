@@ -49,7 +49,7 @@ func validateObjectMeta(
 ) field.ErrorList {
 	errs := validateName(svc, nameProblems, path)
 	if len(svc.OwnerReferences) > 0 {
-		errs = append(errs, apivalidation.ValidateOwnerReferences(svc.OwnerReferences, path.Child("ownerReferences"))...)
+		errs = append(errs, validateReferences(svc.OwnerReferences, path.Child("ownerReferences"))...)
 	}
 	if len(svc.Finalizers) > 0 {
 		errs = append(errs, validateFinalizers(svc.Finalizers, path.Child("finalizers"))...)
@@ -64,6 +64,13 @@ func validateObjectMeta(
 		errs = append(errs, rules.ChildInvalid(path, "namespace", svc.Namespace, DNSLabelProblems(svc.Namespace))...)
 	}
 	return errs
+}
+
+// validateReferences departs from the server in one rule: it lets a reference without a UID pass.
+// Fake clients give an owner none, and a real server still has the last word.
+func validateReferences(refs []metav1.OwnerReference, path *field.Path) field.ErrorList {
+	isAboutUID := func(err *field.Error) bool { return strings.HasSuffix(err.Field, ".uid") }
+	return slices.DeleteFunc(apivalidation.ValidateOwnerReferences(refs, path), isAboutUID)
 }
 
 // validateName checks the name and the generateName, which is checked even beside a name.

@@ -46,9 +46,10 @@ func IsSharedFieldManager(name string) bool {
 	return false
 }
 
-// ValidateStored refuses a Service that slices could not refer to. It lets nil pass.
+// ValidateStored refuses a Service that slices could not refer to. It lets nil pass, and one
+// from controller-runtime's fake client, which has a resourceVersion and no UID.
 func ValidateStored(svc *corev1.Service) field.ErrorList {
-	if svc == nil || svc.UID != "" {
+	if svc == nil || svc.UID != "" || svc.ResourceVersion != "" {
 		return nil
 	}
 	return field.ErrorList{field.Required(field.NewPath("metadata", "uid"), "pass the Service as the server stored it")}

@@ -3,6 +3,7 @@ package shape
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 )
@@ -91,6 +92,15 @@ func SetAffinityTimeout(s *corev1.ServiceSpec, seconds *int32) {
 func SameReference(a, b metav1.OwnerReference) bool {
 	return a.UID == b.UID && a.Name == b.Name && a.Kind == b.Kind && a.APIVersion == b.APIVersion &&
 		ptr.Equal(a.Controller, b.Controller) && ptr.Equal(a.BlockOwnerDeletion, b.BlockOwnerDeletion)
+}
+
+// ReferenceID tells an owner reference from the others of one object. That is its UID, or its kind
+// and name if it has none, as behind a fake client.
+func ReferenceID(ref metav1.OwnerReference) types.UID {
+	if ref.UID != "" {
+		return ref.UID
+	}
+	return types.UID(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind().String() + "/" + ref.Name)
 }
 
 // SelectsPods reports whether Kubernetes finds the Service's backends, by its selector.

@@ -77,7 +77,8 @@ func (ps *pass) goneOwner(ctx context.Context, step *plan.Step) (string, error) 
 		return "", nil
 	}
 	for _, ref := range step.Service.OwnerReferences {
-		if ref.UID == ps.opts.Owner.UID || hasOwner(step.Live, ref.UID) {
+		// The garbage collector never meets a reference without a UID, as no server stores one.
+		if ref.UID == "" || ref.UID == ps.opts.Owner.UID || hasOwner(step.Live, ref.UID) {
 			continue
 		}
 		owner := text.Printable(ref.Kind + " " + ref.Name)

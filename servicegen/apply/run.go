@@ -307,7 +307,7 @@ func outcomeOfError(step plan.Step, err error) Outcome {
 	case step.Action == plan.Create && meetsAnother(err), errors.Is(err, errNameTaken):
 		return Outcome{Step: step, State: Hidden, Err: err}
 	}
-	return Outcome{Step: step, State: Failed, Err: err}
+	return Outcome{Step: step, State: Failed, Err: explainMissingUID(step.Service, err)}
 }
 
 // isError reports whether the outcome has a share in the error of [Run].

@@ -3,6 +3,7 @@ package apply
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -10,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/svckit/svckit/internal/shape"
+	"github.com/svckit/svckit/internal/text"
 	"github.com/svckit/svckit/servicegen/plan"
 )
 
@@ -47,6 +49,20 @@ func (r *runner) write(ctx context.Context, step plan.Step) (*corev1.Service, er
 		return r.writeStatus(ctx, step)
 	}
 	return nil, errors.New("the step has an unknown action, or lacks its Service or Live")
+}
+
+// explainMissingUID adds the remedy to a server's refusal of a body that refers to an owner without a UID.
+func explainMissingUID(body *corev1.Service, err error) error {
+	if body == nil || !apierrors.IsInvalid(err) {
+		return err
+	}
+	for _, ref := range body.OwnerReferences {
+		if ref.UID == "" {
+			const remedy = "pass it as the server stored it, or do without a reference by ownership.NoReference"
+			return fmt.Errorf("the owner %s has no UID: %s: %w", text.Printable(ref.Kind+" "+ref.Name), remedy, err)
+		}
+	}
+	return err
 }
 
 // delete deletes exactly the Service that was read. With an error, it also reports

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
@@ -111,7 +112,11 @@ func (p *planner) keepOrphaned(own *claimedService) {
 }
 
 func (p *planner) isOwners(ref metav1.OwnerReference) bool {
-	return p.Owner.UID != "" && ref.UID == p.Owner.UID
+	if p.Owner.UID != "" {
+		return ref.UID == p.Owner.UID
+	}
+	kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind()
+	return ref.UID == "" && ref.Name == p.Owner.Name && kind == p.Owner.GVK.GroupKind()
 }
 
 // judge is the claim's Judge, which is told of the owner references that the caller itself asks
@@ -126,7 +131,7 @@ func (p *planner) judge(listed []metav1.OwnerReference, live *corev1.Service) (o
 func uidsOf(refs []metav1.OwnerReference) []types.UID {
 	uids := make([]types.UID, len(refs))
 	for i, ref := range refs {
-		uids[i] = ref.UID
+		uids[i] = shape.ReferenceID(ref)
 	}
 	return uids
 }
@@ -141,9 +146,9 @@ func (p *planner) recordedReferences(listed []metav1.OwnerReference, live *corev
 	// list, and neither may take the Service from the other.
 	var removable []types.UID
 	for _, ref := range live.OwnerReferences {
-		isOurs := p.Merge.Scope.enforcesReferences() || slices.Contains(recorded, ref.UID)
+		isOurs := p.Merge.Scope.enforcesReferences() || slices.Contains(recorded, shape.ReferenceID(ref))
 		if isOurs && !hasRivalController(listed, ref) {
-			removable = append(removable, ref.UID)
+			removable = append(removable, shape.ReferenceID(ref))
 		}
 	}
 	return removable
@@ -212,7 +217,7 @@ func (s *claimedService) checkSharing(merged Merged) error {
 // exact claim permits a delete, so the recreate is left to the next pass.
 func (s *claimedService) claimBeforeRecreate(recreate Merged) ([]Step, error) {
 	if !s.isRestamped && s.judgement.Verdict != ownership.Unclaimed {
-		const why = "but without the owner's UID and its reference we cannot prove that the Service is ours"
+		const why = "but without the owner's reference we cannot prove that the Service is ours"
 		return nil, needsRecreate(s.live, recreate.Frozen, why)
 	}
 	body := s.stamped.DeepCopy()

@@ -140,11 +140,12 @@ func TestOwning(t *testing.T) {
 			name: "an owner without a UID leaves a stored claim alone",
 			passes: []pass{
 				{desired: []string{"web"}, want: []planned{{plan.Create, "web"}}},
-				{opts: noUID, desired: []string{"web"}, want: []planned{{plan.None, "web"}}},
+				{opts: noUID, desired: []string{"web"}, want: []planned{{plan.Conflict, "web"}}},
+				{opts: noUID, stored: []string{"web"}},
 				{
 					opts:    all(noUID, recreating(plan.RecreateAlways)),
 					desired: []string{"web: clusterIP: None"},
-					want:    []planned{{plan.Blocked, "web"}},
+					want:    []planned{{plan.Conflict, "web"}},
 				},
 			},
 		},

@@ -10,6 +10,7 @@ import (
 	"github.com/svckit/svckit/internal/apiserver"
 	"github.com/svckit/svckit/internal/keys"
 	"github.com/svckit/svckit/internal/rules"
+	"github.com/svckit/svckit/internal/shape"
 )
 
 // overlay returns live with desired laid over it. The numbers are those of the
@@ -98,7 +99,7 @@ func (m *merger) overlaySelector(desired, selector map[string]string) map[string
 }
 
 // overlayReferences returns refs without those of ours that desired has dropped, and
-// with each of desired's in place of one that has the same UID.
+// with each of desired's in place of one that names the same owner.
 func (m *merger) overlayReferences(desired, refs []metav1.OwnerReference, ours nameList) []metav1.OwnerReference {
 	var result []metav1.OwnerReference
 	for _, ref := range refs {
@@ -125,5 +126,6 @@ func (m *merger) removesReference(ref metav1.OwnerReference, ours nameList) bool
 }
 
 func indexOfReference(refs []metav1.OwnerReference, ref metav1.OwnerReference) int {
-	return slices.IndexFunc(refs, func(other metav1.OwnerReference) bool { return other.UID == ref.UID })
+	id := shape.ReferenceID(ref)
+	return slices.IndexFunc(refs, func(other metav1.OwnerReference) bool { return shape.ReferenceID(other) == id })
 }

@@ -70,7 +70,7 @@ func (p *planner) reportIfTaken(live *corev1.Service) []Step {
 	if controller == nil || live.DeletionTimestamp != nil || !p.prunesIn(live.Namespace) || p.spares(live) {
 		return nil
 	}
-	uncontrolled, _ := p.claim.Ignoring([]types.UID{controller.UID}, nil).Judge(live)
+	uncontrolled, _ := p.claim.Ignoring([]types.UID{shape.ReferenceID(*controller)}, nil).Judge(live)
 	if uncontrolled.Verdict != ownership.Ours && !uncontrolled.LacksOnlyName {
 		return nil
 	}

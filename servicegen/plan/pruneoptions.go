@@ -109,7 +109,7 @@ func (p *planner) validatePruning() field.ErrorList {
 			reported.Insert(svc.Namespace)
 			errs = append(errs, missingNamespace(svc.Namespace))
 		}
-		if ref := metav1.GetControllerOfNoCopy(svc); ref != nil && ref.UID != p.Owner.UID {
+		if ref := metav1.GetControllerOfNoCopy(svc); ref != nil && !p.isOwners(*ref) {
 			problem := fmt.Sprintf("the controller of %s must be the Owner", printable(shape.Key(svc)))
 			errs = append(errs, field.Forbidden(prunePath, problem))
 		}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/svckit/svckit/internal/policy"
+	"github.com/svckit/svckit/internal/shape"
 )
 
 // The stored format is described in docs/formats.md.
@@ -34,7 +35,9 @@ func listOf(names []string) nameList {
 }
 
 // referenceName is what a record calls an owner reference. A UID can be any text.
-func referenceName(ref metav1.OwnerReference) string { return url.QueryEscape(string(ref.UID)) }
+func referenceName(ref metav1.OwnerReference) string {
+	return url.QueryEscape(string(shape.ReferenceID(ref)))
+}
 
 // uids undoes referenceName for each name.
 func (l nameList) uids() []types.UID {

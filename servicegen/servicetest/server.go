@@ -35,7 +35,8 @@ type Options struct {
 // Server stores Services in memory. It is an [apply.Client] and an
 // [apply.EndpointsClient], and safe for concurrent use. The same requests always get the same
 // answers. Like a real dry run, its own overlooks a cluster IP that is taken and a node
-// port that is out of range.
+// port that is out of range. Unlike a real server, it stores an owner reference without a UID, so
+// the owner in a test needs none.
 //
 // The methods of its [Spy] are for the code under test. Seed, Edit, Remove,
 // Service and Services are for the test itself: they follow the same rules, but
