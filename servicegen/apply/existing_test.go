@@ -39,6 +39,40 @@ func TestCreateOnlyBesideAUsersService(t *testing.T) {
 			member: apply.Member{Service: withOwner, CreateOnly: true, Steer: selector},
 			writes: []servicetest.Verb{servicetest.Update}, app: "next",
 		},
+		{name: "even if it could not be built", member: apply.Member{Service: fixture.Web(""), CreateOnly: true, Err: errTypo}, app: "web"},
+		{
+			name:    "but it is not steered by one that could not",
+			member:  apply.Member{Service: fixture.Web(""), CreateOnly: true, Steer: selector, Err: errTypo},
+			refusal: "tpye",
+		},
+		{
+			name:   "what is not steered may be missing",
+			member: apply.Member{Service: fixture.Web("selector: {app: next}, ports: null"), CreateOnly: true, Steer: selector},
+			writes: []servicetest.Verb{servicetest.Update}, app: "next",
+		},
+		{
+			name: "or invalid",
+			member: apply.Member{
+				Service:    fixture.Web("selector: {app: next}, type: Typo, labels: {a: 'b c'}, ports: [{port: 80}, {port: 80}]"),
+				CreateOnly: true, Steer: selector,
+			},
+			writes: []servicetest.Verb{servicetest.Update}, app: "next",
+		},
+		{
+			name:    "what is steered may not",
+			member:  apply.Member{Service: fixture.Web("selector: {app: 'b c'}"), CreateOnly: true, Steer: selector},
+			refusal: "spec.selector",
+		},
+		{
+			name:    "Steer outside the scope",
+			member:  apply.Member{Service: fixture.Web(""), CreateOnly: true, Steer: selector, Scope: plan.Only(plan.FieldPorts)},
+			refusal: "must be in the member's Scope",
+		},
+		{
+			name:    "Steer with OnlyChanges",
+			member:  apply.Member{Service: fixture.Web(""), CreateOnly: true, Steer: selector, Scope: plan.OnlyChanges()},
+			refusal: "cannot go with OnlyChanges",
+		},
 		{name: "Steer alone", member: apply.Member{Service: fixture.Web(""), Steer: selector}, refusal: "needs CreateOnly"},
 		{
 			name: "it gets no backends",
@@ -73,6 +107,87 @@ func TestCreateOnlyBesideAUsersService(t *testing.T) {
 			assert.Empty(t, server.Writes(), "it is settled, and is not pruned")
 		})
 	}
+}
+
+func TestWhatASteeredServiceIsGiven(t *testing.T) {
+	const closed = "type: LoadBalancer, loadBalancerSourceRanges: [10.0.0.0/8]"
+	app := plan.FieldKey(plan.FieldSelector, "app")
+	wholeSpec := plan.Everything().Except(plan.FieldLabels, plan.FieldAnnotations)
+	for _, c := range []struct {
+		name, live, desired string
+		steer               plan.Field
+		scope               plan.Scope
+		// changed are the fields of the one update. With none, nothing is written.
+		changed []plan.Field
+	}{
+		{
+			name: "source ranges, though desired names no type",
+			live: closed, desired: "loadBalancerSourceRanges: [10.1.0.0/16]", steer: plan.FieldLoadBalancerSourceRanges,
+			changed: []plan.Field{plan.FieldLoadBalancerSourceRanges},
+		},
+		{name: "no source ranges on a type that has none", desired: closed, steer: plan.FieldLoadBalancerSourceRanges},
+		{
+			name:    "a type, with the name that it needs",
+			desired: "type: ExternalName, externalName: db.example.com", steer: plan.FieldType,
+			changed: []plan.Field{plan.FieldType, plan.FieldExternalName},
+		},
+		{
+			name: "a type that sheds what the old one had",
+			live: closed, steer: plan.FieldType,
+			changed: []plan.Field{plan.FieldType, plan.FieldLoadBalancerSourceRanges},
+		},
+		{
+			name: "a selector, on a Service without ports",
+			live: "clusterIP: None, ports: null", desired: "selector: {app: next}, ports: [{port: -1}]", steer: app,
+			changed: []plan.Field{app},
+		},
+		{
+			name: "nothing of its scope while the steered key is right",
+			live: "type: NodePort, selector: {app: web, zone: a}", desired: "ports: [{port: -1}]", steer: app, scope: wholeSpec,
+		},
+		{
+			name: "all of its scope once that key moves",
+			live: "sessionAffinity: ClientIP", desired: "selector: {app: next}, type: NodePort", steer: app, scope: wholeSpec,
+			changed: []plan.Field{app, plan.FieldType, plan.FieldSessionAffinity},
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := servicetest.NewServer(servicetest.Options{})
+			require.NoError(t, server.Seed(fixture.Web(c.live)))
+			member := apply.Member{Service: fixture.Web(c.desired), CreateOnly: true, Steer: []plan.Field{c.steer}, Scope: c.scope}
+
+			result := fixture.Must(apply.Reconcile(t.Context(), server, nil, options(), member))
+			fixture.Must(apply.Reconcile(t.Context(), server, nil, options(), member))
+
+			var changed []plan.Field
+			for _, change := range result.Outcomes[0].Step.Changes {
+				changed = append(changed, change.Field)
+			}
+			assert.Subset(t, changed, c.changed)
+			assert.Len(t, server.Writes(), min(1, len(c.changed)))
+			assert.Empty(t, server.Service(webKey).Annotations)
+			assert.Empty(t, server.Service(webKey).OwnerReferences)
+		})
+	}
+}
+
+func TestThePinsOfACreateOnlyMemberClashOnlyIfTheyAreSent(t *testing.T) {
+	server := servicetest.NewServer(servicetest.Options{})
+	desired := []*corev1.Service{pinned("web", 30001)}
+	db := apply.Member{Service: pinned("db", 30001), CreateOnly: true}
+
+	_, err := apply.Reconcile(t.Context(), server, desired, options(), db)
+	require.ErrorContains(t, err, "is also pinned by")
+	assert.Empty(t, server.Writes())
+
+	require.NoError(t, server.Seed(pinned("db", 30002)))
+	steered := db
+	steered.Steer = []plan.Field{plan.FieldPorts}
+	_, err = apply.Reconcile(t.Context(), server, desired, options(), steered)
+	require.ErrorContains(t, err, "is also pinned by")
+
+	fixture.Must(apply.Reconcile(t.Context(), server, desired, options(), db))
+	assert.Equal(t, []servicetest.Verb{servicetest.Create}, writeVerbs(server))
 }
 
 func TestCreateOnlyLeavesAnotherOwnersBackends(t *testing.T) {

@@ -72,6 +72,7 @@ func splitMembers(members []Member, opts *plan.Options) ([]plan.Member, map[type
 		}
 		if len(errs) > 0 {
 			settings[i].Err = rules.AsError(errs)
+			settings[i].CreateOnly = false // That would overlook the error once the Service exists.
 			continue
 		}
 		// Someone else may give the live Service a selector, and dead backends must still go.

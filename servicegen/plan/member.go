@@ -33,10 +33,13 @@ type Member struct {
 	// Labels and annotations, and so anyone's bookkeeping, are still updated in place.
 	RecreateOnChange bool
 	// CreateOnly takes a Service that exists as it is, whoever owns it: it is not judged, claimed or
-	// compared, and desired is not validated.
+	// compared, and desired is not validated. Without Steer, not even Err counts. One that your earlier
+	// code made never gains svckit's marker, so to prune or tear it down, use [ownership.Labels].
 	CreateOnly bool
 	// Steer goes with CreateOnly, and names the fields that follow desired all the same, such as
-	// the selector of a Service that a user made. It never causes a recreate.
+	// the selector of a Service that a user made. It never causes a recreate, and the rest of
+	// desired may be missing or invalid. If the member has a Scope, which must include those
+	// fields, all of that is written whenever one of them differs, and at no other time.
 	Steer []Field
 	// Hold, if set, reports whether to keep the Service as it is: not created, changed, moved or
 	// pruned. live is nil if there is none, and must not be edited.
@@ -114,18 +117,24 @@ func validateSet(set []Member, mayBeHeld func(*Member) bool) field.ErrorList {
 	return append(errs, policy.Clashes(services, pathOf)...)
 }
 
-func hasHold(member *Member) bool { return member.Hold != nil }
+// mayStayAsItIs reports whether it takes the live Service to tell if the member's pins are ever sent.
+func mayStayAsItIs(member *Member) bool { return member.Hold != nil || member.CreateOnly }
 
-// validateUnheld checks the pins again, once the steps show which members are held.
+// validateUnheld checks the pins again, once the steps show which members stay as they are.
 func (p *planner) validateUnheld(steps []Step) error {
-	if !slices.ContainsFunc(p.set, func(member Member) bool { return hasHold(&member) }) {
+	if !slices.ContainsFunc(p.set, func(member Member) bool { return mayStayAsItIs(&member) }) {
 		return nil
 	}
-	isHeld := make(map[types.NamespacedName]bool, len(steps))
+	stepOf := make(map[types.NamespacedName]*Step, len(steps))
 	for i := range steps {
-		isHeld[steps[i].Key] = steps[i].IsHeld
+		stepOf[steps[i].Key] = &steps[i]
 	}
-	return rules.AsError(validateSet(p.set, func(member *Member) bool { return isHeld[shape.Key(member.Service)] }))
+	stays := func(member *Member) bool {
+		step := stepOf[shape.Key(member.Service)]
+		sendsPins := step.Service != nil && (step.Live == nil || member.steersPins())
+		return step.IsHeld || member.CreateOnly && !sendsPins
+	}
+	return rules.AsError(validateSet(p.set, stays))
 }
 
 func servicesOf(set []Member) []*corev1.Service {
@@ -160,11 +169,16 @@ func (p *planner) withSettingsOf(member *Member) *planner {
 // step, and perhaps a wait or a refusal after it. live may be nil.
 func (p *planner) planMember(member *Member, live *corev1.Service) []Step {
 	p = p.withSettingsOf(member)
-	if err := cmp.Or(member.Err, p.validateMember(member)); err != nil {
-		return []Step{p.planInError(member.Service, live, err)}
+	isTakenAsItIs := member.CreateOnly && live != nil && live.DeletionTimestamp == nil
+	err := p.validateMember(member)
+	if needsDesired := !isTakenAsItIs || len(member.Steer) > 0; needsDesired {
+		err = cmp.Or(member.Err, err)
+	}
+	if err != nil {
+		return []Step{p.planInError(member, live, err)}
 	}
 	var steps []Step
-	if member.CreateOnly && live != nil && live.DeletionTimestamp == nil {
+	if isTakenAsItIs {
 		steps = p.planUnclaimed(member, live)
 	} else {
 		steps = p.narrowedToChanges(member, live).planDesired(member.Service, live)
@@ -188,37 +202,9 @@ func (p *planner) narrowedToChanges(member *Member, live *corev1.Service) *plann
 	return &own
 }
 
-// planUnclaimed returns the step for an existing Service of a member that is CreateOnly.
-func (p *planner) planUnclaimed(member *Member, live *corev1.Service) []Step {
-	if len(member.Steer) == 0 {
-		return upToDate(live.DeepCopy())
-	}
-	// This merger has no claim and keeps no record, so it leaves no mark of ours.
-	steering := merger{
-		MergeOptions: MergeOptions{Scope: Only(member.Steer...), Record: NoRecord(), ServerVersion: p.Merge.ServerVersion},
-		server:       p.merger.server,
-	}
-	// A merge adds references in any scope, and the Service would then be deleted with our owner.
-	desired := *member.Service
-	desired.OwnerReferences = nil
-
-	var steps []Step
-	merged, err := steering.merge(&desired, live)
-	if err == nil {
-		steps, err = steering.stepsFor(live, &desired, merged, RecreateNever)
-	}
-	if err != nil {
-		return []Step{refusalFor(shape.Key(live), live, err)}
-	}
-	return steps
-}
-
 func (p *planner) validateMember(member *Member) error {
 	errs := append(member.Scope.validate(), policy.ValidateRecreate(member.Recreate, recreatePath)...)
-	errs = append(errs, rules.ValidateFields(member.Steer, "Steer")...)
-	if len(member.Steer) > 0 && !member.CreateOnly {
-		errs = append(errs, field.Forbidden(field.NewPath("Steer"), "needs CreateOnly"))
-	}
+	errs = append(errs, member.validateSteer()...)
 	if p.merger.Scope.followsChanges && p.shares() {
 		errs = append(errs, field.Forbidden(field.NewPath("Scope"), "owners that share a Service cannot use OnlyChanges"))
 	}
@@ -231,11 +217,11 @@ func (p *planner) validateMember(member *Member) error {
 }
 
 // planInError returns the step for a member that has an error. A conflict comes first, so that
-// no one takes another owner's Service for ours.
-func (p *planner) planInError(desired, live *corev1.Service, err error) Step {
-	key := shape.Key(desired)
-	if live != nil {
-		if _, conflict := p.claimed(desired, live); errors.As(conflict, new(*ownership.ConflictError)) {
+// no one takes another owner's Service for ours, unless the member does not ask whose it is.
+func (p *planner) planInError(member *Member, live *corev1.Service, err error) Step {
+	key := shape.Key(member.Service)
+	if live != nil && !member.CreateOnly {
+		if _, conflict := p.claimed(member.Service, live); errors.As(conflict, new(*ownership.ConflictError)) {
 			return refusalFor(key, live, errors.Join(conflict, err))
 		}
 	}

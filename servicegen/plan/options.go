@@ -88,7 +88,7 @@ func newPlanner(desired []*corev1.Service, opts Options, members ...Member) (pla
 	claimErrs := p.setUpClaim()
 	mergeErrs := p.setUpMerger()
 	recreateErrs := policy.ValidateRecreate(opts.Recreate, recreatePath)
-	errs := slices.Concat(memberErrs, validateSet(set, hasHold), recreateErrs, claimErrs, mergeErrs)
+	errs := slices.Concat(memberErrs, validateSet(set, mayStayAsItIs), recreateErrs, claimErrs, mergeErrs)
 	if len(claimErrs) == 0 { // These depend on the claim.
 		errs = append(errs, p.validateProofOfOwnership()...)
 		errs = append(errs, p.validatePruning()...)
