@@ -17,10 +17,12 @@ export GOLANGCI_LINT_CACHE := $(TOOLS)/lint-cache$(CURDIR)
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: test race lint conformance conformance-all traffic record importers fuzz bench api
+.PHONY: check test race lint conformance conformance-all traffic record importers fuzz bench api
 
 # Sets assets to the folder of one version's binaries, unless KUBEBUILDER_ASSETS names one.
 find-assets = assets=$${KUBEBUILDER_ASSETS:-$$(hack/kube-assets $(1))}
+
+check: test lint
 
 test:
 	go test ./...
