@@ -342,3 +342,33 @@ func TestAStoredMirrorIsStillOurs(t *testing.T) {
 	_, err := translate.Mirror(sample, fixture.Key("tenant/web"), translate.MirrorOptions{})
 	assert.Equal(t, []string{"source"}, fixture.InvalidPaths(err))
 }
+
+// The sample is a mirror whose source has been missing since ten o'clock.
+func TestAStoredGraceGoesOn(t *testing.T) {
+	tenOClock := time.Date(2026, time.December, 31, 10, 0, 0, 0, time.UTC)
+	for _, c := range []struct {
+		name   string
+		passed time.Duration
+		wait   time.Duration
+		writes int
+	}{
+		{name: "the mirror waits for the rest of it", passed: 10 * time.Second, wait: 20 * time.Second},
+		{name: "the mirror goes once it is over", passed: 30 * time.Second, writes: 1},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			var sample *corev1.Service
+			stored := fixture.Must(os.ReadFile("../../testdata/formats/v3/mirror-missing.json"))
+			require.NoError(t, json.Unmarshal(stored, &sample))
+			m := newMirrored(t)
+			require.NoError(t, m.east.Remove(fixture.Key("web")))
+			require.NoError(t, m.west.Remove(fixture.Key("edge/web")))
+			require.NoError(t, m.west.Seed(sample))
+			m.SetClock(func() time.Time { return tenOClock.Add(c.passed) })
+
+			result := fixture.Must(m.pass(t))
+
+			assert.Equal(t, c.wait, result.RequeueAfter)
+			assert.Len(t, m.west.Writes(), c.writes)
+		})
+	}
+}
