@@ -86,7 +86,7 @@ func everythingCrosses() translate.Options {
 		RecreateSource: plan.RecreateAlways,
 		Directions:     map[plan.Field]translate.Direction{},
 	}
-	for _, f := range []plan.Field{plan.FieldClusterIP, plan.FieldIPFamilies, plan.FieldIPFamilyPolicy, plan.FieldHealthCheckNodePort, translate.FieldNodePorts} {
+	for _, f := range []plan.Field{plan.FieldClusterIP, plan.FieldIPFamilies, plan.FieldIPFamilyPolicy, plan.FieldHealthCheckNodePort, plan.FieldNodePorts} {
 		opts.Directions[f] = translate.BothWays
 	}
 	return opts

@@ -207,7 +207,7 @@ func (o *Options) copySpec(side Side, spec, from *corev1.ServiceSpec) {
 	if _, isSet := o.Directions[plan.FieldIPFamilyPolicy]; !isSet && !asksForBothFamilies(from) {
 		spec.IPFamilyPolicy = nil
 	}
-	if !o.reaches(side, FieldNodePorts) {
+	if !o.reaches(side, plan.FieldNodePorts) {
 		shape.ClearNodePorts(spec)
 	}
 }

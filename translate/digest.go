@@ -74,7 +74,7 @@ func (o *Options) digestAllocations(spec *corev1.ServiceSpec, add func(plan.Fiel
 	if spec.HealthCheckNodePort != 0 && o.direction(plan.FieldHealthCheckNodePort) != NeitherWay {
 		add(plan.FieldHealthCheckNodePort, names.Sum(strconv.Itoa(int(spec.HealthCheckNodePort))))
 	}
-	if o.direction(FieldNodePorts) == NeitherWay {
+	if o.direction(plan.FieldNodePorts) == NeitherWay {
 		return
 	}
 	for i := range spec.Ports {
@@ -85,7 +85,7 @@ func (o *Options) digestAllocations(spec *corev1.ServiceSpec, add func(plan.Fiel
 }
 
 func nodePortField(port *corev1.ServicePort) plan.Field {
-	return plan.FieldKey(FieldNodePorts, shape.IDOf(port).String())
+	return plan.FieldKey(plan.FieldNodePorts, shape.IDOf(port).String())
 }
 
 // sumPorts adds the ports up, so that their order plays no part.

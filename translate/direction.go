@@ -28,9 +28,6 @@ const (
 	NeitherWay Direction = "NeitherWay"
 )
 
-// FieldNodePorts names the nodePort of every port, in [Options.Directions].
-const FieldNodePorts plan.Field = "spec.ports.nodePort"
-
 func (o *Options) validateDirections() field.ErrorList {
 	var errs field.ErrorList
 	for f, direction := range o.Directions {
@@ -43,7 +40,7 @@ func (o *Options) validateDirections() field.ErrorList {
 			errs = append(errs, validateKeyPattern(path, key)...)
 		case f == plan.FieldLoadBalancerStatus:
 			errs = append(errs, rules.OneOf(path, direction, ToSource, NeitherWay)...)
-		case f != FieldNodePorts:
+		case f != plan.FieldNodePorts:
 			errs = append(errs, rules.ValidateField(f, path)...)
 		}
 		errs = append(errs, rules.OneOf(path, direction, BothWays, ToTarget, ToSource, NeitherWay)...)
@@ -148,14 +145,14 @@ func (d Direction) leadsTo(side Side) bool {
 // borrowsAllocations reports whether the source takes any of the target's allocations.
 func (o *Options) borrowsAllocations() bool {
 	return o.reaches(Source, plan.FieldClusterIP) ||
-		o.reaches(Source, FieldNodePorts) ||
+		o.reaches(Source, plan.FieldNodePorts) ||
 		o.reaches(Source, plan.FieldHealthCheckNodePort)
 }
 
 // isAllocated reports whether the field holds values that only one Service can have.
 func isAllocated(f plan.Field) bool {
 	whole, _, _ := rules.SplitKey(f)
-	return whole == plan.FieldClusterIP || whole == plan.FieldHealthCheckNodePort || whole == FieldNodePorts
+	return whole == plan.FieldClusterIP || whole == plan.FieldHealthCheckNodePort || whole == plan.FieldNodePorts
 }
 
 func isFamily(f plan.Field) bool { return f == plan.FieldIPFamilies || f == plan.FieldIPFamilyPolicy }

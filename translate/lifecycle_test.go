@@ -234,9 +234,9 @@ func TestBorrowedAllocations(t *testing.T) {
 		Directions:     directions{plan.FieldClusterIP: translate.ToSource},
 		RecreateSource: plan.RecreateAlways,
 	}
-	nodePorts := options{Directions: directions{translate.FieldNodePorts: translate.BothWays}}
+	nodePorts := options{Directions: directions{plan.FieldNodePorts: translate.BothWays}}
 	everything := options{
-		Directions:     directions{plan.FieldClusterIP: translate.ToSource, translate.FieldNodePorts: translate.BothWays},
+		Directions:     directions{plan.FieldClusterIP: translate.ToSource, plan.FieldNodePorts: translate.BothWays},
 		RecreateSource: plan.RecreateAlways,
 	}
 	creating := steps{createTarget, waitSource}

@@ -45,7 +45,7 @@ type Options struct {
 	// [BothWays], with these exceptions:
 	//
 	//   - NeitherWay for what each cluster allocates: [plan.FieldClusterIP], [plan.FieldIPFamilies],
-	//     [plan.FieldHealthCheckNodePort] and [FieldNodePorts]. Being headless travels with
+	//     [plan.FieldHealthCheckNodePort] and [plan.FieldNodePorts]. Being headless travels with
 	//     [plan.FieldType].
 	//   - ToTarget for [plan.FieldIPFamilyPolicy], while it asks for both families.
 	//   - NeitherWay for Rancher's annotation field.cattle.io/publicEndpoints. Under this

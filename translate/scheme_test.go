@@ -106,7 +106,7 @@ func TestCopy(t *testing.T) {
 			"clusterIP: 10.96.0.5, clusterIPs: [10.96.0.5, 'fd00::5'], ipFamilies: [IPv4, IPv6], ipFamilyPolicy: RequireDualStack"
 	)
 	keep := directions{}
-	for _, f := range []plan.Field{plan.FieldClusterIP, plan.FieldIPFamilies, plan.FieldIPFamilyPolicy, plan.FieldHealthCheckNodePort, translate.FieldNodePorts} {
+	for _, f := range []plan.Field{plan.FieldClusterIP, plan.FieldIPFamilies, plan.FieldIPFamilyPolicy, plan.FieldHealthCheckNodePort, plan.FieldNodePorts} {
 		keep[f] = translate.ToTarget
 	}
 	for _, c := range []struct {
@@ -277,7 +277,7 @@ func TestPure(t *testing.T) {
 	assert.NoError(t, fixture.Impurity(func() translate.Pair { return translate.Pair{} }, everything))
 	for seed := range uint64(fixture.Cases(150)) {
 		if seed%2 == 1 {
-			opts.Directions = directions{plan.FieldClusterIP: translate.ToSource, translate.FieldNodePorts: translate.BothWays}
+			opts.Directions = directions{plan.FieldClusterIP: translate.ToSource, plan.FieldNodePorts: translate.BothWays}
 		} else {
 			opts.Directions = nil
 		}

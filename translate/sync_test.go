@@ -275,7 +275,7 @@ func TestDirections(t *testing.T) {
 			bystander(target, "type: NodePort, "+nodePort(30080)), synced("type: NodePort, " + nodePort(30080)),
 			spec(source, lb), settles(steps{updateTarget}), has(target, lb+", "+nodePort(31501)),
 			reconfigure("node ports go to the target", func(o *options) {
-				o.Directions = directions{translate.FieldNodePorts: translate.ToTarget}
+				o.Directions = directions{plan.FieldNodePorts: translate.ToTarget}
 			}),
 			stops("already allocated", updateTarget),
 		}},

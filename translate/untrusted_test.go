@@ -219,7 +219,7 @@ func TestForbiddenValuesAreTakenOff(t *testing.T) {
 func TestThePresetAndTheHost(t *testing.T) {
 	strict := options{Untrusted: allowing(nil)}
 	nodePorts := func(direction translate.Direction) options {
-		return options{Untrusted: strict.Untrusted, Directions: directions{translate.FieldNodePorts: direction}}
+		return options{Untrusted: strict.Untrusted, Directions: directions{plan.FieldNodePorts: direction}}
 	}
 	tell(t, []story{
 		{

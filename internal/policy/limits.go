@@ -17,6 +17,9 @@ const (
 	// An entry is a label, an annotation, a selector key or an address.
 	MaxPortsInSet   = 1_000_000
 	MaxEntriesInSet = 1_000_000
+	// MaxBackends is for one Service, and MaxBackendPorts for its backends times the ports of each.
+	MaxBackends     = 50_000
+	MaxBackendPorts = 5_000_000
 )
 
 // ValidateSetSize refuses a set that is too large as a whole. It only counts, as a

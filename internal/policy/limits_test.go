@@ -266,7 +266,7 @@ func generatedTooLarge() []refusal {
 
 func endpointsTooLarge(ctx context.Context, server *servicetest.Server) []refusal {
 	svc := fixture.Web("selector: null, uid: web-uid")
-	backends := make([]endpoints.Backend, endpoints.MaxBackends+1)
+	backends := make([]endpoints.Backend, policy.MaxBackends+1)
 	opts := endpoints.Options{Manager: "shop.example.com", Allow: endpoints.AnyAddress}
 
 	source := servicetest.Cache(withPorts(policy.MaxPorts))
@@ -283,12 +283,12 @@ func endpointsTooLarge(ctx context.Context, server *servicetest.Server) []refusa
 		{
 			name: "backends/Compute",
 			call: func() error { return errorOf(endpoints.Compute(svc, backends, endpoints.Live{}, opts)) },
-			says: fmt.Sprint(endpoints.MaxBackends),
+			says: fmt.Sprint(policy.MaxBackends),
 		},
 		{
 			name: "backends/ReconcileEndpoints",
 			call: func() error { return errorOf(apply.ReconcileEndpoints(ctx, server, svc, backends, opts)) },
-			says: fmt.Sprint(endpoints.MaxBackends),
+			says: fmt.Sprint(policy.MaxBackends),
 		},
 		{
 			name: "ports in a set/Mirrors",

@@ -49,8 +49,8 @@ type RecreateError struct {
 	Lost *corev1.Service
 	// Err is the error of the create.
 	Err error
-	// UndoErr is why the old Service could not be put back.
-	UndoErr error
+	// undoErr is why the old Service could not be put back.
+	undoErr error
 }
 
 // Error gives both causes, and what was lost.
@@ -62,7 +62,7 @@ func (e *RecreateError) Error() string {
 		}
 	}
 	const format = "not created again after its delete (%v), nor put back (%v), which loses %s"
-	return fmt.Sprintf(format, e.Err, e.UndoErr, lost)
+	return fmt.Sprintf(format, e.Err, e.undoErr, lost)
 }
 
 // Unwrap returns the error of the create.

@@ -44,7 +44,7 @@ func (r *runner) recreate(ctx context.Context, step plan.Step) (*corev1.Service,
 	case oldStillThere:
 		return nil, cmp.Or(deleteErr, attempt.err)
 	case takenByAnother:
-		return nil, &RecreateError{Lost: step.Service, Err: attempt.err, UndoErr: errTakenByAnother}
+		return nil, &RecreateError{Lost: step.Service, Err: attempt.err, undoErr: errTakenByAnother}
 	case nameInDoubt:
 		return nil, cmp.Or(deleteErr, nameTaken(attempt.err))
 	}
@@ -55,7 +55,7 @@ func (r *runner) recreate(ctx context.Context, step plan.Step) (*corev1.Service,
 	case errors.Is(undoErr, errNameTaken):
 		return nil, cmp.Or(deleteErr, undoErr)
 	case restored == nil:
-		return nil, &RecreateError{Lost: step.Service, Err: attempt.err, UndoErr: undoErr}
+		return nil, &RecreateError{Lost: step.Service, Err: attempt.err, undoErr: undoErr}
 	case undoErr != nil:
 		attempt.err = fmt.Errorf("%w; the update that completes the old Service failed too: %w", attempt.err, undoErr)
 	}

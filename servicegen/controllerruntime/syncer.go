@@ -33,8 +33,6 @@ type SyncOptions struct {
 	Translate translate.Options
 	// Namespaces is where the targets are, and so where you need rights. The default is every namespace.
 	Namespaces []string
-	// States is as in [syncer.Syncer].
-	States syncer.Store
 }
 
 // Syncer is the controller that [AddSyncer] has added.
@@ -80,7 +78,6 @@ func AddSyncer(mgr manager.Manager, host *rest.Config, opts SyncOptions) (*Synce
 			Source:  sources.Client(),
 			Target:  targets.client,
 			Options: opts.Translate,
-			States:  opts.States,
 		},
 		sources:    sources,
 		namespaces: slices.Clone(opts.Namespaces),

@@ -8,15 +8,13 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
+
+	"github.com/svckit/svckit/internal/policy"
 )
 
-// MaxBackends is the most backends that one Service can be given. Backends times the
-// ports of each are also limited, to five million. More is refused at once.
-const MaxBackends = 50_000
-
-const maxBackendPorts = 5_000_000
-
 // Backend is one address that a Service sends traffic to. Only Address is required.
+//
+// A Service can have 50,000 backends, and backends times their ports can be five million.
 type Backend struct {
 	// Address is an IPv4 or IPv6 address in any spelling, without a port. It cannot
 	// be a host name: use an ExternalName Service for that.
@@ -86,10 +84,10 @@ func (s BackendState) conditions(publishNotReady bool) discoveryv1.EndpointCondi
 func checkSize(argument string, backends, ports int) field.ErrorList {
 	path := field.NewPath(argument)
 	switch {
-	case backends > MaxBackends:
-		return field.ErrorList{field.TooMany(path, backends, MaxBackends)}
-	case ports > maxBackendPorts:
-		detail := fmt.Sprintf("have %d ports between them, and the limit is %d", ports, maxBackendPorts)
+	case backends > policy.MaxBackends:
+		return field.ErrorList{field.TooMany(path, backends, policy.MaxBackends)}
+	case ports > policy.MaxBackendPorts:
+		detail := fmt.Sprintf("have %d ports between them, and the limit is %d", ports, policy.MaxBackendPorts)
 		return field.ErrorList{field.Forbidden(path, detail)}
 	}
 	return nil

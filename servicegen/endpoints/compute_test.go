@@ -13,6 +13,7 @@ import (
 
 	"github.com/svckit/svckit/internal/fixture"
 	"github.com/svckit/svckit/internal/fixture/slicetest"
+	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/endpoints"
 	"github.com/svckit/svckit/servicegen/plan"
@@ -261,7 +262,7 @@ func TestBadInputIsRefusedBeforeAnyRequest(t *testing.T) {
 		{"a Service that was never stored", fixture.Web("selector: null"), one, "m", []string{"metadata.uid"}},
 		{"a selector", stored("selector: {app: web}"), one, "m", []string{"spec.selector"}},
 		{"an ExternalName Service", stored("type: ExternalName, externalName: a.example"), one, "m", []string{"spec.type"}},
-		{"too many backends", stored(""), make([]endpoints.Backend, endpoints.MaxBackends+1), "m", []string{"backends"}},
+		{"too many backends", stored(""), make([]endpoints.Backend, policy.MaxBackends+1), "m", []string{"backends"}},
 		{"too many backends for the ports", manyPorts, make([]endpoints.Backend, 5001), "m", []string{"backends"}},
 	}
 	for _, tt := range tests {

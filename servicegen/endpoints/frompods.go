@@ -82,7 +82,7 @@ const (
 // addresses of both.
 //
 // It cannot know whether anything listens on a port, or what a NetworkPolicy allows.
-// It fails for a Service that selects nothing, and for more than [MaxBackends] pods.
+// It fails for a Service that selects nothing, and for more than 50,000 pods.
 //
 // It judges pods and not templates, which lack the labels that controllers add.
 func FromPods(svc *corev1.Service, pods []*corev1.Pod, opts PodOptions) (Selection, error) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/svckit/svckit/internal/fixture"
 	"github.com/svckit/svckit/internal/fixture/slicetest"
+	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/servicegen/endpoints"
 )
 
@@ -143,7 +144,7 @@ func TestFromPodsRefuses(t *testing.T) {
 		{"no Service", nil, 1, "service"},
 		{"a Service without a selector", stored(""), 1, "spec.selector"},
 		{"an ExternalName Service", fixture.Web("type: ExternalName"), 1, "spec.type"},
-		{"too many pods", fixture.Web(""), endpoints.MaxBackends + 1, "pods"},
+		{"too many pods", fixture.Web(""), policy.MaxBackends + 1, "pods"},
 	}
 	for _, tt := range tests {
 		t.Run(tt.name, func(t *testing.T) {

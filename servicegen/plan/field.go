@@ -58,6 +58,7 @@ const (
 	// FieldTargetPorts is where the ports lead.
 	FieldTargetPorts Field = "spec.ports.targetPort"
 	// FieldNodePorts is the pinned node ports. A lock on it includes [FieldHealthCheckNodePort].
+	// The directions of a sync can name it too.
 	FieldNodePorts Field = "spec.ports.nodePort"
 )
 

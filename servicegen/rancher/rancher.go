@@ -36,18 +36,6 @@ const (
 	madeAnnotation    = "workload.cattle.io/workloadPortBased"
 )
 
-// The reasons for which Rancher skips a workload, besides servicegen's.
-const (
-	// SkipKind is for a Pod or a custom resource.
-	SkipKind servicegen.SkipReason = "UnsupportedKind"
-	// SkipControlled is for a workload with any controller.
-	SkipControlled servicegen.SkipReason = "Controlled"
-	// SkipNoCreator is for one without the annotation field.cattle.io/creatorId.
-	SkipNoCreator servicegen.SkipReason = "NoCreator"
-	// SkipName is for one whose name is not a DNS subdomain.
-	SkipName servicegen.SkipReason = "InvalidName"
-)
-
 // Options adjust [Generate].
 type Options struct {
 	// AlwaysHeadless makes the fallback Service headless, as Rancher 2.0 did. Later
@@ -59,7 +47,13 @@ type Options struct {
 // none is of type ClusterIP, and the workload's name is free, it adds the fallback:
 // a Service of that name with the containers' ports.
 //
-// The error is a *[servicegen.SkipError] or a *[servicegen.InvalidError].
+// The error is a *[servicegen.SkipError] or a *[servicegen.InvalidError]. Besides servicegen's
+// reasons for a skip, there are Rancher's:
+//
+//   - "UnsupportedKind", for a Pod or a custom resource;
+//   - "Controlled", for a workload with any controller;
+//   - "NoCreator", for one without the annotation field.cattle.io/creatorId;
+//   - "InvalidName", for one whose name is not a DNS subdomain.
 func Generate(w servicegen.Workload, opts Options) ([]*corev1.Service, error) {
 	if reason := skipReason(&w); reason != "" {
 		return nil, &servicegen.SkipError{Reason: reason}
@@ -95,13 +89,13 @@ func skipReason(w *servicegen.Workload) servicegen.SkipReason {
 	case w.Skip != "":
 		return w.Skip
 	case !slices.Contains([]string{"DaemonSet", "Deployment", "ReplicaSet", "ReplicationController", "StatefulSet"}, w.Owner.GVK.Kind):
-		return SkipKind
+		return "UnsupportedKind"
 	case w.Controlled:
-		return SkipControlled
+		return "Controlled"
 	case !hasCreator:
-		return SkipNoCreator
+		return "NoCreator"
 	case len(validation.IsDNS1123Subdomain(w.Name)) > 0:
-		return SkipName
+		return "InvalidName"
 	}
 	return ""
 }

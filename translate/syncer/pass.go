@@ -145,9 +145,9 @@ func yieldAllocation(
 	case borrowsAddress && pair.Source == nil:
 		// The source was deleted to take its target's address. It is better back with any other.
 		delete(directions, plan.FieldClusterIP)
-	case directions[translate.FieldNodePorts] == translate.BothWays && strings.Contains(err.Error(), "nodePort"):
+	case directions[plan.FieldNodePorts] == translate.BothWays && strings.Contains(err.Error(), "nodePort"):
 		// The source's node port would hold back all its other edits. The target's stands.
-		directions[translate.FieldNodePorts] = translate.ToSource
+		directions[plan.FieldNodePorts] = translate.ToSource
 	case !choseFamilies && pair.Target != nil && strings.Contains(err.Error(), "ipFamilyPolicy"):
 		// So would a second family that the target's cluster lacks. The target goes on with the one.
 		directions[plan.FieldIPFamilyPolicy] = translate.NeitherWay

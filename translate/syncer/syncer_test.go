@@ -309,7 +309,7 @@ func TestRandomSync(t *testing.T) {
 func TestANodePortThatTheTargetRefusesHoldsBackNoEdit(t *testing.T) {
 	r := newRig(
 		t,
-		translate.Options{Directions: map[plan.Field]translate.Direction{translate.FieldNodePorts: translate.BothWays}},
+		translate.Options{Directions: map[plan.Field]translate.Direction{plan.FieldNodePorts: translate.BothWays}},
 	)
 	require.NoError(
 		t,

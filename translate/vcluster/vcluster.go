@@ -87,7 +87,7 @@ func (s *Scheme) Options() translate.Options {
 			plan.FieldClusterIP:      translate.ToSource,
 			plan.FieldIPFamilies:     translate.BothWays,
 			plan.FieldIPFamilyPolicy: translate.BothWays,
-			translate.FieldNodePorts: translate.BothWays,
+			plan.FieldNodePorts:      translate.BothWays,
 		},
 		RecreateSource: plan.RecreateAlways,
 		RecreateTarget: plan.RecreateAlways,
