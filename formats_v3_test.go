@@ -86,6 +86,19 @@ func TestV3NamesBackendsAndPods(t *testing.T) {
 	}
 }
 
+func TestV3NameWithoutAnOwner(t *testing.T) {
+	for name, isOurs := range map[string]bool{"shop": true, "other": false} {
+		server := servicetest.NewServer(servicetest.Options{})
+		require.NoError(t, server.Seed(sample[cluster](t, "v3/ownerless").Services...))
+		opts := plan.Options{Ownership: ownership.Policy{Name: name}}
+
+		_, err := apply.Reconcile(t.Context(), server, fixture.Services("web"), opts)
+
+		assert.Equal(t, isOurs, err == nil, err)
+		assert.Empty(t, server.Writes())
+	}
+}
+
 func onlyChanges() plan.Options {
 	opts := namedOptions("shop")
 	opts.Merge.Scope = plan.OnlyChanges()

@@ -56,6 +56,10 @@ func (p *planner) claimed(desired, live *corev1.Service) (claimedService, error)
 		return claimedService{}, err
 	}
 
+	if p.merger.stampName(own.stamped) {
+		own.isRestamped = true
+	}
+
 	// Stamping keeps a reference that the caller may have set. Only we know whether it did.
 	if p.Ownership.Reference == ownership.NoReference {
 		isUnwanted := func(ref metav1.OwnerReference) bool {
@@ -87,7 +91,10 @@ func (p *planner) isAlreadyAsDesired(desired, live *corev1.Service) bool {
 		return false
 	}
 	merged, err := p.merger.merge(desired, live)
-	isRecord := func(change Change) bool { return change.Field == FieldKey(FieldAnnotations, p.merger.recordKey) }
+	isRecord := func(change Change) bool {
+		return change.Field == FieldKey(FieldAnnotations, p.merger.recordKey) ||
+			change.Field == FieldKey(FieldAnnotations, controllerAnnotation)
+	}
 	return err == nil && len(slices.DeleteFunc(merged.Changes, isRecord)) == 0
 }
 
@@ -119,9 +126,19 @@ func (p *planner) isOwners(ref metav1.OwnerReference) bool {
 	return ref.UID == "" && ref.Name == p.Owner.Name && kind == p.Owner.GVK.GroupKind()
 }
 
-// judge is the claim's Judge, which is told of the owner references that the caller itself asks
-// for. Those are the listed ones, and the ones that an earlier desired Service listed.
+// judge says whose a Service is. Where no claim tells, the name beside its record does.
 func (p *planner) judge(listed []metav1.OwnerReference, live *corev1.Service) (ownership.Judgement, error) {
+	judgement, err := p.judgeClaim(listed, live)
+	if holder := p.otherController(live); holder != "" && (!p.hasClaim || judgement.Verdict == ownership.Unclaimed) {
+		judgement = ownership.Judgement{Verdict: ownership.Foreign, Holder: holder}
+		return judgement, &ownership.ConflictError{Service: shape.Key(live), Judgement: judgement}
+	}
+	return judgement, err
+}
+
+// judgeClaim is the claim's Judge, which is told of the owner references that the caller itself asks
+// for. Those are the listed ones, and the ones that an earlier desired Service listed.
+func (p *planner) judgeClaim(listed []metav1.OwnerReference, live *corev1.Service) (ownership.Judgement, error) {
 	if !slices.ContainsFunc(live.OwnerReferences, func(ref metav1.OwnerReference) bool { return !p.isOwners(ref) }) {
 		return p.claim.Judge(live)
 	}

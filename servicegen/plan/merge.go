@@ -143,6 +143,8 @@ type merger struct {
 	recordKey string
 	// alwaysRecords is true if there is no claim, so that only the record shows what is ours.
 	alwaysRecords bool
+	// storedName is the value of svckit/controller to store beside that record, if any.
+	storedName string
 	// notedForSet has the note prefix of each Service in the desired set, if any live one has a note.
 	notedForSet sets.Set[string]
 	// notesPods is true if the note of the pods that desired has is stored.
@@ -242,6 +244,7 @@ func (m *merger) stamp(body *corev1.Service) error {
 	if m.claim == nil {
 		return nil
 	}
+	m.stampName(body)
 	_, err := m.claim.StampInto(body)
 	return err
 }

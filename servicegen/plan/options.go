@@ -21,6 +21,7 @@ type Options struct {
 	// Owner is who the Services are for. With no Owner, and no labels in Ownership, there is no
 	// claim. A Service is then ours if it has our [Record]. One that already is as desired gains
 	// that, unless a tool such as Helm tracks it. Any other is a conflict, unless Takeover is Adopt.
+	// Ownership.Name is stored beside the record, and a Service with another name is always a conflict.
 	Owner ownership.Owner
 	// Ownership says how the owner claims them.
 	Ownership ownership.Policy
@@ -119,6 +120,7 @@ func (p *planner) setUpMerger() field.ErrorList {
 	p.merger.claim = p.claim
 	p.merger.notesPods = p.merger.recordKey != "" && !p.shares()
 	p.merger.alwaysRecords = !p.hasClaim && p.merger.recordKey != ""
+	p.merger.storedName = p.nameToStore()
 	errs := rules.ProblemsIn(err)
 	if len(errs) == 0 && p.shares() && p.merger.recordKey != "" {
 		p.merger.recordKey += p.sharerSuffix()
