@@ -154,7 +154,12 @@ func TestWhatASteeredServiceIsGiven(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			server := servicetest.NewServer(servicetest.Options{})
 			require.NoError(t, server.Seed(fixture.Web(c.live)))
-			member := apply.Member{Service: fixture.Web(c.desired), CreateOnly: true, Steer: []plan.Field{c.steer}, Scope: c.scope}
+			member := apply.Member{
+				Service:    fixture.Web(c.desired),
+				CreateOnly: true,
+				Steer:      []plan.Field{c.steer},
+				Scope:      c.scope,
+			}
 
 			result := fixture.Must(apply.Reconcile(t.Context(), server, nil, options(), member))
 			fixture.Must(apply.Reconcile(t.Context(), server, nil, options(), member))
