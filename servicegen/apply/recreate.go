@@ -22,14 +22,14 @@ import (
 // recreate replaces a Service whose successor has passed its dry run.
 //
 //  1. Delete the old Service, until the answer is definite: a delete that has timed out may yet
-//     land. Stop only if it surely had no effect: after a delete that did not land, a create is
-//     refused and does no harm.
+//     land. Stop if the server shows that it had no effect. In any doubt go on: after a delete
+//     that did not land, a create is refused and does no harm.
 //  2. Create the new one.
 //  3. If that is refused and the name is free, put the old one back.
 func (r *runner) recreate(ctx context.Context, step plan.Step) (*corev1.Service, error) {
 	// 1. The delete.
 	noEffect, deleteErr := r.deleteForSure(ctx, step.Live)
-	if noEffect {
+	if noEffect || deleteErr != nil && r.stillStands(ctx, step.Live) {
 		return nil, deleteErr
 	}
 
@@ -76,6 +76,13 @@ func (r *runner) deleteForSure(ctx context.Context, live *corev1.Service) (noEff
 		return err
 	})
 	return noEffect, err
+}
+
+// stillStands reports whether the server has the Service, and is not deleting it. The error of a
+// delete cannot say so if it came from a hook in the caller's client, as that looks like a lost answer.
+func (r *runner) stillStands(ctx context.Context, live *corev1.Service) bool {
+	found, known := r.lookUp(ctx, shape.Key(live))
+	return known && !showsDeleteOf(found, live) && found.UID == live.UID
 }
 
 // restore creates old again, after it was deleted for a write that failed with cause. If the

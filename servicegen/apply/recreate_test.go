@@ -2,6 +2,7 @@ package apply_test
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"slices"
 	"testing"
@@ -203,9 +204,14 @@ func TestARecreateWhoseDeleteDidNotLand(t *testing.T) {
 			writes:     []servicetest.Verb{servicetest.Delete, servicetest.Create},
 		},
 		{
-			name:   "a timeout of every try is followed by a harmless create",
+			name:   "a timeout of every try ends it, once the Service is seen to stand",
 			err:    errTimeout,
-			writes: append(slices.Repeat([]servicetest.Verb{servicetest.Delete}, apply.CreateTries), servicetest.Create),
+			writes: slices.Repeat([]servicetest.Verb{servicetest.Delete}, apply.CreateTries),
+		},
+		{
+			name:   "so does the plain error of a hook",
+			err:    errors.New("the plugin says no"),
+			writes: slices.Repeat([]servicetest.Verb{servicetest.Delete}, apply.CreateTries),
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -84,7 +84,7 @@ func (s *Services) getEvenIfHidden(ctx context.Context, key types.NamespacedName
 }
 
 func (s *Services) create(ctx context.Context, svc *corev1.Service) (*corev1.Service, error) {
-	return stored(svc, s.client.Create(ctx, svc))
+	return s.write(ctx, svc, func() error { return s.client.Create(ctx, svc) })
 }
 
 func (s *Services) dryRunCreate(ctx context.Context, svc *corev1.Service) error {
@@ -93,9 +93,27 @@ func (s *Services) dryRunCreate(ctx context.Context, svc *corev1.Service) error 
 
 func (s *Services) update(ctx context.Context, live, merged *corev1.Service) (*corev1.Service, error) {
 	if s.opts.Patch {
-		return stored(merged, s.client.Patch(ctx, merged, lockedPatchFrom(live)))
+		return s.write(ctx, merged, func() error { return s.client.Patch(ctx, merged, lockedPatchFrom(live)) })
 	}
-	return stored(merged, s.client.Update(ctx, merged))
+	return s.write(ctx, merged, func() error { return s.client.Update(ctx, merged) })
+}
+
+// write returns what the server stores after send has written svc. A client with hooks may send a copy
+// in its place, and svc then never gets the answer, with its UID and addresses. So the server is asked.
+func (s *Services) write(ctx context.Context, svc *corev1.Service, send func() error) (*corev1.Service, error) {
+	sentVersion := svc.ResourceVersion
+	if err := send(); err != nil {
+		return nil, err
+	}
+	if svc.ResourceVersion != sentVersion {
+		return svc, nil
+	}
+	// The write has landed, so a failure to read is not reported as its own.
+	found, _ := reader{from: s.server()}.Get(ctx, client.ObjectKeyFromObject(svc))
+	if found == nil || found.ResourceVersion == sentVersion {
+		return svc, nil
+	}
+	return found, nil
 }
 
 func (s *Services) dryRunUpdate(ctx context.Context, live, merged *corev1.Service) error {

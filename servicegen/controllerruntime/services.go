@@ -30,7 +30,8 @@ type Options struct {
 	// Plan holds for every owner. Leave its Owner empty, as each call names one.
 	// [New] fills in Merge.ServerVersion if it is nil.
 	Plan plan.Options
-	// Client makes [New] use a client of your own, such as one with hooks, and not the manager's.
+	// Client makes [New] use a client of your own, such as one with hooks, and not the manager's. It
+	// must read from the manager's cache or from the server. Its hooks also see the dry runs.
 	Client client.Client
 	// APIReader reads from the server. [New] defaults it to the manager's.
 	APIReader client.Reader
