@@ -250,14 +250,20 @@ func TestRecreateOnChange(t *testing.T) {
 		{"no change", fixture.Web("annotations: {example.com/last-applied: x}"), nil},
 		{"the operator's bookkeeping goes", fixture.Web(""), []servicetest.Verb{servicetest.Update}},
 		{"the spec changes", fixture.Web("sessionAffinity: ClientIP"), []servicetest.Verb{servicetest.Delete, servicetest.Create}},
+		{
+			"an annotation that the member names changes", fixture.Web("annotations: {example.com/pool: b}"),
+			[]servicetest.Verb{servicetest.Delete, servicetest.Create},
+		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			server := serverWith(t, servicetest.Options{}, "web: annotations: {example.com/last-applied: x}")
 			server.Reset()
+			member := apply.Member{
+				Service: c.desired, RecreateOnChange: true,
+				RecreateOn: []plan.Field{plan.FieldKey(plan.FieldAnnotations, "example.com/pool")},
+			}
 			for range 2 {
-				fixture.Must(
-					apply.Reconcile(t.Context(), server, nil, options(), apply.Member{Service: c.desired, RecreateOnChange: true}),
-				)
+				fixture.Must(apply.Reconcile(t.Context(), server, nil, options(), member))
 			}
 			assert.Equal(t, c.writes, writeVerbs(server))
 		})

@@ -37,6 +37,7 @@ type Member struct {
 	Scope            plan.Scope
 	Recreate         plan.RecreatePolicy
 	RecreateOnChange bool
+	RecreateOn       []plan.Field
 	CreateOnly       bool
 	Steer            []plan.Field
 	Hold             func(live *corev1.Service) bool
@@ -54,7 +55,7 @@ func splitMembers(members []Member, opts *plan.Options) ([]plan.Member, map[type
 	for i, m := range members {
 		settings[i] = plan.Member{
 			Service: m.Service, Scope: m.Scope, Recreate: m.Recreate, RecreateOnChange: m.RecreateOnChange,
-			CreateOnly: m.CreateOnly, Steer: m.Steer, Hold: m.Hold, Err: m.Err,
+			RecreateOn: m.RecreateOn, CreateOnly: m.CreateOnly, Steer: m.Steer, Hold: m.Hold, Err: m.Err,
 		}
 		hasBackends := len(m.Backends) > 0 || m.Endpoints.Allow != nil
 		if m.Service == nil || m.Err != nil || !hasBackends {

@@ -90,7 +90,7 @@ func (p *planner) isAlreadyAsDesired(desired, live *corev1.Service) bool {
 	if isTrackedBy(live.Labels, desired.Labels) || isTrackedBy(live.Annotations, desired.Annotations) {
 		return false
 	}
-	merged, err := p.merger.merge(desired, live)
+	merged, err := p.merger.withoutNarrowing().merge(desired, live)
 	isRecord := func(change Change) bool {
 		return change.Field == FieldKey(FieldAnnotations, p.merger.recordKey) ||
 			change.Field == FieldKey(FieldAnnotations, controllerAnnotation)
@@ -255,6 +255,7 @@ func (s *claimedService) claimBeforeRecreate(recreate Merged) ([]Step, error) {
 func (s *claimedService) interimWrite(body *corev1.Service, recreateOn []Field, recreate RecreatePolicy) (Step, error) {
 	m := s.merger
 	m.RecreateOn = recreateOn
+	m.noteUnderWay(body, s.desired, s.live)
 	unpinned := &corev1.Service{ObjectMeta: body.ObjectMeta}
 	merged, errs := m.assess(s.live, body, unpinned)
 	if len(errs) > 0 {

@@ -32,6 +32,8 @@ type Member struct {
 	// RecreateOnChange makes any change of the spec need a recreate, which the policy must allow.
 	// Labels and annotations, and so anyone's bookkeeping, are still updated in place.
 	RecreateOnChange bool
+	// RecreateOn adds to that of the [MergeOptions], as for the annotations that a user gave this Service.
+	RecreateOn []Field
 	// CreateOnly takes a Service that exists as it is, whoever owns it: it is not judged, claimed or
 	// compared, and desired is not validated. Without Steer, not even Err counts. One that your earlier
 	// code made never gains svckit's marker, so to prune or tear it down, use [ownership.Labels].
@@ -147,7 +149,7 @@ func servicesOf(set []Member) []*corev1.Service {
 
 // withSettingsOf returns the planner for one member.
 func (p *planner) withSettingsOf(member *Member) *planner {
-	if !member.Scope.isSet && member.Recreate == "" && !member.RecreateOnChange {
+	if !member.Scope.isSet && member.Recreate == "" && !member.RecreateOnChange && len(member.RecreateOn) == 0 {
 		return p
 	}
 	own := *p
@@ -156,8 +158,8 @@ func (p *planner) withSettingsOf(member *Member) *planner {
 		own.Merge.Scope = member.Scope
 		own.merger.Scope = member.Scope
 	}
+	own.merger.RecreateOn = slices.Concat(p.merger.RecreateOn, member.RecreateOn)
 	if member.RecreateOnChange {
-		own.merger.RecreateOn = slices.Clone(p.merger.RecreateOn)
 		for f := range rules.SpecFields {
 			own.merger.RecreateOn = append(own.merger.RecreateOn, f.Field)
 		}
@@ -205,6 +207,7 @@ func (p *planner) narrowedToChanges(member *Member, live *corev1.Service) *plann
 func (p *planner) validateMember(member *Member) error {
 	errs := append(member.Scope.validate(), policy.ValidateRecreate(member.Recreate, recreatePath)...)
 	errs = append(errs, member.validateSteer()...)
+	errs = append(errs, rules.ValidateFields(member.RecreateOn, "RecreateOn")...)
 	if p.merger.Scope.followsChanges && p.shares() {
 		errs = append(errs, field.Forbidden(field.NewPath("Scope"), "owners that share a Service cannot use OnlyChanges"))
 	}

@@ -149,8 +149,8 @@ type merger struct {
 	notedForSet sets.Set[string]
 	// notesPods is true if the note of the pods that desired has is stored.
 	notesPods bool
-	// applied is the value of svckit/applied to store, if any.
-	applied string
+	// changes is set once the scope OnlyChanges has been narrowed for one Service.
+	changes *changeSet
 	// shared is true while another owner shares the Service.
 	shared bool
 	// claim, if set, is stamped on a body before it is checked.

@@ -3,6 +3,7 @@ package plan
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/rules"
@@ -32,8 +33,10 @@ type Scope struct {
 	exact      []Field
 	everything bool
 
-	// followsChanges is true for OnlyChanges, until it is narrowed for one Service.
+	// followsChanges is true for OnlyChanges, until it is narrowed for one Service. The changed
+	// fields are then added to only.
 	followsChanges bool
+	lastApplied    func(live *corev1.Service) *corev1.Service
 }
 
 // Only manages the named fields and leaves the others as they are. With no fields,
@@ -44,14 +47,25 @@ func Only(fields ...Field) Scope {
 
 // OnlyChanges manages just the labels, annotations and spec fields that have changed in desired since
 // we last wrote, so that hand edits of the others survive. The ports count as one field, and so does
-// the selector. A Service that is taken over is left as it is, and later changes count from then.
+// the selector. To spell out a default, or to stop doing so, is no change. A change of type also brings
+// the fields that the old type could not hold, and a new load balancer gets the annotations that it
+// lacks or that close it. The fields named in always follow the rules of [Merge] on every pass.
 //
-// It keeps digests in the annotation svckit/applied, which takes one more write after each change.
-// Owners that share a Service cannot use it.
+// A Service that is taken over is left as it is, even where desired differs, and later changes count
+// from then. If your earlier code noted what it applied, use [OnlyChangesSince].
 //
-// A change of type also brings the fields that the old type could not hold, and a new load balancer
-// gets the annotations that it lacks or that close it.
-func OnlyChanges() Scope { return Scope{isSet: true, followsChanges: true} }
+// It keeps digests in the annotation svckit/applied. Owners that share a Service cannot use it.
+func OnlyChanges(always ...Field) Scope { return OnlyChangesSince(nil, always...) }
+
+// OnlyChangesSince is [OnlyChanges] for a takeover from code that noted what it last applied. An edit
+// that it had yet to apply, such as one made during the upgrade, is then not lost.
+//
+// lastApplied is called for a Service that has no digests yet, and must not edit it. What its result
+// lacks and desired sets has changed, so a result with only a spec has all of desired's labels and
+// annotations applied. With a nil result the Service is left as it is.
+func OnlyChangesSince(lastApplied func(live *corev1.Service) *corev1.Service, always ...Field) Scope {
+	return Scope{isSet: true, followsChanges: true, lastApplied: lastApplied, only: slices.Clone(always)}
+}
 
 // Except leaves the named fields to someone else, such as the selector key that
 // a rollout controller sets: Except(FieldKey(FieldSelector, "rollouts-pod-template-hash")).

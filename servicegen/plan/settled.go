@@ -32,7 +32,7 @@ func (m *merger) settled(desired, live *corev1.Service) bool {
 	}
 	listed, wellStored := m.storedRecord(live)
 	return wellStored &&
-		(m.applied == "" || m.applied == live.Annotations[appliedAnnotation]) &&
+		m.appliedSettled(live) &&
 		m.podsNoteSettled(desired, live) &&
 		m.keysSettled(FieldLabels, desired.Labels, live.Labels, listed.labels) &&
 		m.keysSettled(FieldAnnotations, desired.Annotations, live.Annotations, listed.annotations) &&
