@@ -147,6 +147,7 @@ linters:
             - github.com/svckit/svckit/portdiff$
             - github.com/svckit/svckit/servicegen/apply$ # For its type Member only.
             - github.com/svckit/svckit/servicegen/endpoints$
+            - github.com/svckit/svckit/servicegen/plan$ # For its type RecreatePolicy only.
         plan:
           files:
             - "**/servicegen/plan/*.go"

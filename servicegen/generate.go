@@ -186,7 +186,7 @@ func (g *generator) build(t *Template, path *field.Path) ([]*corev1.Service, fie
 		opts := t.OverrideOptions
 		opts.Path = path
 		opts.ServerVersion = g.version
-		opts.mayExist = g.mayExist
+		opts.MayExist = opts.MayExist || g.mayExist
 		var err error
 		if svc, err = ApplyOverride(svc, *t.Override, opts); err != nil {
 			return nil, rules.ProblemsIn(err)

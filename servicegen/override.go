@@ -72,9 +72,10 @@ type OverrideOptions struct {
 	// would excuse it. So is one that an earlier type left in the override, of which a plan
 	// warns. Nothing is copied from it.
 	Live *corev1.Service
-
-	// mayExist is for a [Set], which cannot know whether there is a stored Service.
-	mayExist bool
+	// MayExist is for a result that goes to a plan, when you have not read the stored Service. A value
+	// that an earlier type left in the override is then no error here. The plan leaves it out of a
+	// Service that exists, with a warning, and refuses to create one with it.
+	MayExist bool
 }
 
 // ApplyOverride returns svc with the user's override laid over it. What svc had
@@ -95,7 +96,7 @@ type OverrideOptions struct {
 func ApplyOverride(svc *corev1.Service, changes Override, opts OverrideOptions) (*corev1.Service, error) {
 	edit, errs := override.Begin(svc, override.Changes(changes), override.Options{
 		Allow: opts.Allow, Reject: opts.Reject, Ignore: opts.Ignore,
-		Live: opts.Live, Path: opts.Path, ServerVersion: opts.ServerVersion, MayExist: opts.mayExist,
+		Live: opts.Live, Path: opts.Path, ServerVersion: opts.ServerVersion, MayExist: opts.MayExist,
 		InheritsNoTarget: opts.Ports == PortsUserWins,
 	})
 	errs = append(errs, opts.Ports.validate()...)

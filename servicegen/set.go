@@ -13,6 +13,7 @@ import (
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/endpoints"
+	"github.com/svckit/svckit/servicegen/plan"
 )
 
 // Set describes all the Services of one custom resource. Write one function that returns it,
@@ -33,6 +34,10 @@ type Set struct {
 	// Services and ServerVersion are as in [Options].
 	Services      []Template
 	ServerVersion *version.Version
+
+	// Recreate, if set, takes the place of that in the plan's options. Set it here, so that
+	// [Set.Validate] admits the changes that your controller will make by a recreate.
+	Recreate plan.RecreatePolicy
 }
 
 // Members returns the Services, for [apply.Reconcile]. The Services of a template that has a
@@ -51,6 +56,7 @@ func (s Set) Members() ([]apply.Member, error) {
 			Service:   one.service,
 			Backends:  one.backends(),
 			Endpoints: endpoints.Options{Allow: one.AllowAddress},
+			Recreate:  s.Recreate,
 			Err:       rules.AsError(one.problems),
 		}
 	}

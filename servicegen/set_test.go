@@ -3,6 +3,7 @@ package servicegen_test
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"github.com/svckit/svckit/internal/fixture"
 	"github.com/svckit/svckit/servicegen"
@@ -215,6 +217,46 @@ func TestSetValidate(t *testing.T) {
 			} else if assert.Len(t, warnings, 1) {
 				assert.Contains(t, warnings[0], c.warning)
 			}
+		})
+	}
+}
+
+// The webhook and the controller must agree on each row.
+func TestSetValidateAdmitsARecreateThatThePlanAllows(t *testing.T) {
+	headless := corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}
+	balancer := corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer}
+	withClass := corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, LoadBalancerClass: ptr.To("example.com/other")}
+	for _, c := range []struct {
+		name      string
+		policy    plan.RecreatePolicy
+		from, to  corev1.ServiceSpec
+		isAllowed bool
+	}{
+		{name: "no policy", to: headless},
+		{name: "a lossless one", policy: plan.RecreateIfLossless, to: headless, isAllowed: true},
+		{name: "a load balancer is a loss", policy: plan.RecreateIfLossless, from: balancer, to: withClass},
+		{name: "losses are accepted", policy: plan.RecreateAlways, from: balancer, to: withClass, isAllowed: true},
+		{name: "a misspelt policy", policy: "always", to: headless},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			old, set := database(), database()
+			old.Services[0].Override.Spec = c.from
+			set.Services[0].Override.Spec = c.to
+			set.Recreate = c.policy
+			warnings, err := set.Validate(&old, usualNodePorts)
+			assert.Equal(t, c.isAllowed, err == nil, err)
+			assert.Equal(t, c.isAllowed, strings.Contains(strings.Join(warnings, "; "), "created again"))
+
+			server, opts := servicetest.NewServer(servicetest.Options{}), plan.Options{Owner: fixture.Owner("db")}
+			fixture.Must(apply.Reconcile(t.Context(), server, nil, opts, fixture.Must(old.Members())...))
+			if c.from.Type == corev1.ServiceTypeLoadBalancer {
+				live := server.Service(fixture.Key("db"))
+				provisioned := live.DeepCopy()
+				provisioned.Status.LoadBalancer.Ingress = []corev1.LoadBalancerIngress{{IP: "192.0.2.1"}}
+				fixture.Must(server.UpdateStatus(t.Context(), live, provisioned))
+			}
+			_, err = apply.Reconcile(t.Context(), server, nil, opts, fixture.Must(set.Members())...)
+			assert.Equal(t, c.isAllowed, err == nil, err)
 		})
 	}
 }

@@ -73,6 +73,16 @@ func TestAStaleValueFailsNoServiceThatExists(t *testing.T) {
 			require.NoError(t, err)
 			assert.Empty(t, servicegen.ValidateUpdate(desired, desired, servicegen.ValidateOptions{}))
 
+			_, err = servicegen.ApplyOverride(fixture.Service("db", ""), *override, servicegen.OverrideOptions{})
+			require.ErrorContains(t, err, c.field)
+			unread, err := servicegen.ApplyOverride(
+				fixture.Service("db", ""),
+				*override,
+				servicegen.OverrideOptions{MayExist: true},
+			)
+			require.NoError(t, err)
+			assert.Equal(t, desired, unread, "the stored Service need not be read")
+
 			require.NoError(t, server.Remove(fixture.Key("db")))
 			_, err = pass()
 			assert.ErrorContains(t, err, c.field, "a create is refused")

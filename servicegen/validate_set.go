@@ -11,15 +11,20 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/servicegen/endpoints"
+	"github.com/svckit/svckit/servicegen/plan"
 )
 
 // Validate is all that an admission webhook needs, which can return its results as they are. It
 // refuses a fault of a template or an override, an address that cannot be published, a value that
 // two Services pin, a node port outside nodePorts, and a change from old that would need a Service
 // to be recreated, as [ValidateUpdate] does. The error is an *[InvalidError].
+//
+// A recreate that [Set].Recreate allows is only a warning. Under RecreateIfLossless that of a
+// LoadBalancer, or of a Service without a selector, is still refused, as the plan would block it.
 //
 // old is nil for a create. A fault that old has too is no error, so that it bars no other edit.
 // nodePorts is the cluster's range, usually {Base: 30000, Size: 2768}. The zero range allows any.
@@ -39,7 +44,15 @@ func (s Set) Validate(old *Set, nodePorts utilnet.PortRange) (warnings []string,
 	for _, member := range members {
 		opts := ValidateOptions{Path: member.path, ServerVersion: s.ServerVersion}
 		if previous := before[shape.Key(member.service)]; previous != nil {
-			errs = append(errs, member.locate(ValidateUpdate(previous, member.service, opts))...)
+			invalid, frozen := validateChange(previous, member.service, opts)
+			errs = append(errs, member.locate(invalid)...)
+			for _, change := range member.locate(frozen) {
+				if s.mayRecreate(previous, member.service) {
+					warnings = append(warnings, change.Field+": "+change.Detail)
+				} else {
+					errs = append(errs, change)
+				}
+			}
 		}
 		for _, warning := range Warnings(member.service, opts) {
 			if path, text, hasPath := strings.Cut(warning, ": "); hasPath {
@@ -59,13 +72,22 @@ func (s Set) Validate(old *Set, nodePorts utilnet.PortRange) (warnings []string,
 	return slices.DeleteFunc(warnings, isKnown), rules.AsError(errs)
 }
 
+// mayRecreate reports whether a plan is likely to allow the recreate that leads from old to svc.
+func (s Set) mayRecreate(old, svc *corev1.Service) bool {
+	if s.Recreate != plan.RecreateIfLossless {
+		return s.Recreate == plan.RecreateAlways
+	}
+	// A load balancer is taken to have its address by now.
+	return !shape.IsLoadBalancer(&old.Spec) && !shape.MayHaveOwnEndpoints(&old.Spec, &svc.Spec)
+}
+
 // check returns the members that could be built, and the problems that the set has by itself.
 func (s Set) check(nodePorts utilnet.PortRange) (built []setMember, errs field.ErrorList) {
 	members, err := s.build()
 	if errors.As(err, new(*SkipError)) {
 		return nil, nil
 	}
-	errs = rules.ProblemsIn(err)
+	errs = append(rules.ProblemsIn(err), policy.ValidateRecreate(s.Recreate, field.NewPath("Recreate"))...)
 	for _, member := range members {
 		errs = append(errs, member.problems...)
 		errs = append(errs, member.stale...)

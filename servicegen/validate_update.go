@@ -35,26 +35,32 @@ func ValidateUpdate(old, svc *corev1.Service, opts ValidateOptions) field.ErrorL
 	if old == nil {
 		return Validate(svc, opts)
 	}
+	errs, frozen := validateChange(old, svc, opts)
+	return append(errs, frozen...)
+}
+
+// validateChange returns what is invalid in svc, and apart from that the changes that need a recreate.
+func validateChange(old, svc *corev1.Service, opts ValidateOptions) (errs, frozen field.ErrorList) {
 	if errs := validateSize(svc, opts.Path); len(errs) > 0 {
-		return errs
+		return errs, nil
 	}
 	server := apiserver.VersionOf(opts.ServerVersion)
-	errs := podtemplate.Excuse(svc, server.ValidateUpdate(svc, old, opts.Path), opts.Path)
+	errs = podtemplate.Excuse(svc, server.ValidateUpdate(svc, old, opts.Path), opts.Path)
 	if len(errs) > 0 && len(validateSize(old, nil)) == 0 {
 		errs = withoutKnown(errs, server.ValidateUpdate(old, old, opts.Path), svc, old, opts.Path)
 	}
 
 	const needsRecreate = "this change needs the Service to be deleted and created again"
 	if svc.Namespace != old.Namespace {
-		errs = append(errs, field.Forbidden(opts.Path.Child("metadata", "namespace"), needsRecreate))
+		frozen = append(frozen, field.Forbidden(opts.Path.Child("metadata", "namespace"), needsRecreate))
 	}
 	if svc.Name != old.Name {
-		errs = append(errs, field.Forbidden(opts.Path.Child("metadata", "name"), needsRecreate))
+		frozen = append(frozen, field.Forbidden(opts.Path.Child("metadata", "name"), needsRecreate))
 	}
 	for _, f := range apiserver.Frozen(&svc.Spec, assumeStored(&old.Spec, &svc.Spec)) {
-		errs = append(errs, field.Forbidden(rules.PathOf(opts.Path, f), needsRecreate))
+		frozen = append(frozen, field.Forbidden(rules.PathOf(opts.Path, f), needsRecreate))
 	}
-	return errs
+	return errs, frozen
 }
 
 // withoutKnown edits errs to lose the faults that old has too. The text of an error need not show

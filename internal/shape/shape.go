@@ -111,3 +111,9 @@ func IsLocal(s *corev1.ServiceSpec) bool {
 	return s.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal ||
 		s.InternalTrafficPolicy != nil && *s.InternalTrafficPolicy == corev1.ServiceInternalTrafficPolicyLocal
 }
+
+// MayHaveOwnEndpoints reports whether a Service may rely on hand-written Endpoints both before and
+// after a change.
+func MayHaveOwnEndpoints(before, after *corev1.ServiceSpec) bool {
+	return len(before.Selector)+len(after.Selector) == 0 && !IsExternalName(before) && !IsExternalName(after)
+}

@@ -104,7 +104,7 @@ func prepareRecreate(body, desired, live *corev1.Service) []string {
 	if cloud.IsProvisioned(live) {
 		loses = append(loses, "the address of its load balancer")
 	}
-	if len(s.Selector)+len(was.Selector) == 0 && !shape.IsExternalName(s) && !shape.IsExternalName(was) {
+	if shape.MayHaveOwnEndpoints(was, s) {
 		loses = append(loses, "any hand-written Endpoints")
 	}
 	return loses
