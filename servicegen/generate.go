@@ -22,10 +22,17 @@ import (
 // A template may give none or many, so find them by name and not by index. They
 // carry no claim, which the plan adds.
 //
-// Each Service that selects pods has the annotation svckit/pods, by which a plan follows the pods
-// through a rollout. Add to its annotations, and do not replace them. While there are old pods,
-// a workload that declares no port gives a Service without any, which a plan never creates. It
-// only keeps the live one from being pruned.
+// Each Service that selects pods has the annotation svckit/pods, which lists the container ports: at
+// most 250, and the named ones before any other. A plan uses it in two ways:
+//
+//   - It follows the pods through a rollout. While there are old pods, a workload that declares no
+//     port gives a Service without any, which a plan never creates. It only keeps the live one
+//     from being pruned.
+//   - It gives a new port the container port's name as its target, where that is sure to work. A
+//     live port keeps the number or the name that it has for the same container port.
+//
+// If you replace the annotations, or write the Service without a plan, nothing is held for old
+// pods and a new port targets the number. A name that a plan has stored stays.
 //
 // Either the whole set is valid or there is none. The error is a *[SkipError] or
 // an *[InvalidError]. With no templates listed, a workload without ports gives an

@@ -13,6 +13,7 @@ import (
 
 	"github.com/svckit/svckit/internal/apiserver"
 	"github.com/svckit/svckit/internal/fixture"
+	"github.com/svckit/svckit/internal/podtemplate"
 	"github.com/svckit/svckit/servicegen"
 	"github.com/svckit/svckit/servicegen/servicetest"
 )
@@ -48,7 +49,7 @@ func workload(fields string) servicegen.Workload {
 	return fixture.Must(servicegen.FromObject(obj))
 }
 
-// generated is fixture.Services, but with the default port as Generate makes it, targeted by its name.
+// generated is fixture.Services, but with the default port as a plan creates it, targeted by its name.
 func generated(entries ...string) []*corev1.Service {
 	services := fixture.Services(entries...)
 	for i, svc := range services {
@@ -59,11 +60,20 @@ func generated(entries ...string) []*corev1.Service {
 	return services
 }
 
+// asCreated returns the Service with the targets that a plan gives a new one.
+func asCreated(svc *corev1.Service) *corev1.Service {
+	return podtemplate.WithTargetNames(svc, nil, podtemplate.Writer{})
+}
+
 func requireServices(t *testing.T, want, got []*corev1.Service) {
 	t.Helper()
 	require.Len(t, got, len(want))
 	for i := range want {
-		require.Empty(t, cmp.Diff(apiserver.Defaulted(want[i]), apiserver.Defaulted(got[i]), servicetest.IgnoreBookkeeping()))
+		created := asCreated(got[i])
+		require.Empty(
+			t,
+			cmp.Diff(apiserver.Defaulted(want[i]), apiserver.Defaulted(created), servicetest.IgnoreBookkeeping()),
+		)
 	}
 }
 

@@ -143,7 +143,7 @@ func TestAnOverrideOfAPortThatIsTargetedByName(t *testing.T) {
 			generated := fixture.Must(servicegen.Generate(w, servicegen.Options{}))[0]
 			svc := fixture.Must(servicegen.ApplyOverride(generated, servicegen.Override{Spec: c.spec}, c.opts))
 			require.Len(t, svc.Spec.Ports, 1)
-			assert.Equal(t, c.want, svc.Spec.Ports[0].TargetPort)
+			assert.Equal(t, c.want, asCreated(svc).Spec.Ports[0].TargetPort)
 		})
 	}
 }

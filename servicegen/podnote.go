@@ -1,12 +1,12 @@
 package servicegen
 
 import (
+	"iter"
 	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -17,23 +17,16 @@ import (
 
 // notesPods reports whether the template's Service gets a note of the pod template.
 func (g *generator) notesPods(t *Template) bool {
-	w := g.workload
-	return !g.hasAssumedPorts && selectsPods(t) && len(w.Containers) > 0 &&
-		ContainerPorts().size(w) <= podtemplate.MaxPorts
+	return !g.hasAssumedPorts && selectsPods(t) && len(g.workload.Containers) > 0
 }
 
-// notePods edits svc to carry the note by which a plan follows the pods, and to target the ports
-// that it has from containers by their names.
+// notePods edits svc to carry the note by which a plan follows the pods, and targets the ports
+// that svc has from containers by their names.
 func (g *generator) notePods(svc *corev1.Service, t *Template) {
 	if !g.notesPods(t) {
 		return
 	}
-	template := g.podTemplate(t)
-	// Other pods that a selector of the author's finds may not have the names.
-	if len(t.Spec.Selector) == 0 || g.selectsOnlyOwnPods(t.Spec.Selector) {
-		targetByName(svc.Spec.Ports[len(t.Spec.Ports):], template)
-	}
-	note := podtemplate.Note{Templates: []podtemplate.Template{template}}
+	note := podtemplate.Note{Templates: []podtemplate.Template{g.podTemplate(t)}}
 	if g.workload.HasOldPods {
 		note.Rollout = &podtemplate.Rollout{
 			Labels:            g.templateLabels(t),
@@ -49,27 +42,64 @@ func (g *generator) selectsOnlyOwnPods(selector map[string]string) bool {
 	return len(errs) == 0 && labels.ValidatedSetSelector(own).Matches(labels.Set(selector))
 }
 
-// podTemplate returns the container ports, each with its name only if that is sure to lead to it.
+// podTemplate returns the container ports, each with its name unless that would not lead to it.
 func (g *generator) podTemplate(t *Template) podtemplate.Template {
 	sources := portSources(t)
 	named := declaredPorts(g.workload.Containers)
+	// Other pods that a selector of the author's finds may not have the names.
+	findsOtherPods := len(t.Spec.Selector) > 0 && !g.selectsOnlyOwnPods(t.Spec.Selector)
 	var template podtemplate.Template
-	for _, c := range g.workload.Containers {
-		for _, declared := range c.Ports {
-			port := podtemplate.Port{
-				ID: shape.PortID{Number: declared.ContainerPort, Protocol: shape.Protocol(declared.Protocol)},
-			}
-			found := named[namedTarget{declared.Name, port.ID.Protocol}]
-			isResolved := !found.isSidecar || g.version != nil && g.resolves(found)
-			if found.number == port.ID.Number && isResolved && len(validation.IsValidPortName(declared.Name)) == 0 {
-				port.Name = declared.Name
-			}
-			isListed := slices.ContainsFunc(t.Spec.Ports, func(p corev1.ServicePort) bool { return shape.IDOf(&p) == port.ID })
-			port.IsExposed = !isListed && slices.ContainsFunc(sources, func(p Ports) bool { return p.takes(c, declared) })
-			template = append(template, port)
+	for c, declared := range notedPorts(g.workload) {
+		port := podtemplate.Port{
+			ID: shape.PortID{Number: declared.ContainerPort, Protocol: shape.Protocol(declared.Protocol)},
 		}
+		found := named[namedTarget{declared.Name, port.ID.Protocol}]
+		if found.number == port.ID.Number && g.resolves(found) && len(validation.IsValidPortName(declared.Name)) == 0 {
+			port.Name = declared.Name
+			if found.isSidecar && g.version == nil {
+				port.Naming = podtemplate.MayNotResolve
+			} else if findsOtherPods {
+				port.Naming = podtemplate.MayBeLacking
+			}
+		}
+		isListed := slices.ContainsFunc(t.Spec.Ports, func(p corev1.ServicePort) bool { return shape.IDOf(&p) == port.ID })
+		port.IsExposed = !isListed && slices.ContainsFunc(sources, func(p Ports) bool { return p.takes(c, declared) })
+		template = append(template, port)
 	}
 	return template
+}
+
+// notedPorts yields the container ports that fit in a note. If not all do, those without a name give way.
+func notedPorts(w *Workload) iter.Seq2[Container, corev1.ContainerPort] {
+	return func(yield func(Container, corev1.ContainerPort) bool) {
+		room := podtemplate.MaxPorts
+		roomForUnnamed := room - countNamedPorts(w)
+		for _, c := range w.Containers {
+			for _, declared := range c.Ports {
+				if declared.Name == "" {
+					if roomForUnnamed <= 0 {
+						continue
+					}
+					roomForUnnamed--
+				}
+				if room == 0 || !yield(c, declared) {
+					return
+				}
+				room--
+			}
+		}
+	}
+}
+
+func countNamedPorts(w *Workload) (count int) {
+	for _, c := range w.Containers {
+		for _, declared := range c.Ports {
+			if declared.Name != "" {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 // takes reports whether the source asks for a port because a container declares it.
@@ -81,17 +111,6 @@ func (p Ports) takes(c Container, declared corev1.ContainerPort) bool {
 		return slices.Contains(p.names, declared.Name)
 	}
 	return false
-}
-
-// targetByName edits ports. Kubernetes looks a name up pod by pod, so it survives a renumbering.
-func targetByName(ports []corev1.ServicePort, template podtemplate.Template) {
-	for i := range ports {
-		port := &ports[i]
-		isNamed := func(p podtemplate.Port) bool { return p.ID == shape.IDOf(port) && p.IsExposed && p.Name != "" }
-		if at := slices.IndexFunc(template, isNamed); at >= 0 {
-			port.TargetPort = intstr.FromString(template[at].Name)
-		}
-	}
 }
 
 // templateLabels returns the labels that an old pod may lack. Every pod has those of the workload's

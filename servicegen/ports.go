@@ -18,9 +18,9 @@ import (
 // Ports is a source of ports for a [Template]. The zero value gives none, which
 // is how to ask for a headless Service without ports.
 //
-// A named container port is targeted by its name, and any other port by its number. Ports with
-// one number and protocol are merged. A port with no name, or with that of an earlier
-// port, is named after itself: "port-80", "port-53-udp".
+// Each port targets its own number. For a named container port a plan stores the name in its place,
+// as [Generate] explains. Ports with one number and protocol are merged. A port with no name, or
+// with that of an earlier port, is named after itself: "port-80", "port-53-udp".
 //
 // Only a lone listed port stays unnamed, and a listed port keeps the target that you give it. A named
 // target that no container declares is an error, and so is one on a sidecar before Kubernetes 1.33. For

@@ -47,7 +47,7 @@ func ExampleGenerate_injectedSidecar() {
 	}
 	// Output:
 	// metrics 9090 targets proxy-metrics
-	// http 8080 targets http
+	// http 8080 targets 8080
 }
 
 func reconcileSharedName(ctx context.Context, client apply.Client, w servicegen.Workload) (apply.Result, error) {

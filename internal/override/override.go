@@ -69,8 +69,6 @@ type Edit struct {
 	listedAt    map[int]int
 	// targetsUnset has the numbers of the ports whose targetPort a patch sets to null.
 	targetsUnset sets.Set[int32]
-	// targetNames has the name that each target had before [byNumber].
-	targetNames map[destination]string
 	// patchErrs says why a patch could not be applied.
 	patchErrs field.ErrorList
 }
@@ -82,7 +80,6 @@ func Begin(base *corev1.Service, changes Changes, opts Options) (*Edit, field.Er
 	if len(errs) > 0 {
 		return nil, errs
 	}
-	base, targetNames := byNumber(base)
 	svc := base.DeepCopy()
 	for key, value := range changes.Labels {
 		svc.Labels = keys.Put(svc.Labels, key, value)
@@ -101,7 +98,6 @@ func Begin(base *corev1.Service, changes Changes, opts Options) (*Edit, field.Er
 		opts:         opts,
 		stated:       []*corev1.Service{stated},
 		mergedPorts:  base.Spec.Ports,
-		targetNames:  targetNames,
 		targetsUnset: sets.New[int32](),
 	}, nil
 }
@@ -244,7 +240,7 @@ func (e *Edit) Finish() (*corev1.Service, error) {
 	if len(errs) > 0 {
 		return nil, rules.AsError(errs)
 	}
-	e.restoreTargetNames()
+	e.noteUsersTargets()
 	return e.Service, nil
 }
 

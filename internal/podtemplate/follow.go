@@ -31,19 +31,21 @@ type Writer struct {
 	// Overlay returns live with desired laid over it. That keeps what others have set, such as
 	// source ranges, so only it shows whether the Service opens or its selector moves.
 	Overlay func(desired, live *corev1.Service) *corev1.Service
-	// StoresNote is false if the live Service never gets a [Note].
-	StoresNote bool
+	// HasNextPass is true if the plan can ask for another pass. Without one, only what does the
+	// new pods no harm is held.
+	HasNextPass bool
 }
 
 // Follow returns what desired should be while its workload has old pods. live may be nil.
-// Neither is edited. If there are no old pods, the result is that of [KeepNumbers].
+// Neither is edited. If there are no old pods, the result is that of [WithTargetNames].
 //
 //  1. Leave out of the selector what the old pods may lack. If it moves to other pods, hold nothing.
 //  2. Give each port a target that the old pods have too.
 //  3. Keep the ports that only the old template has.
 func Follow(desired, live *corev1.Service, w Writer) Followed {
-	desired = KeepNumbers(desired, live)
-	if !isInRollout(desired) {
+	hasOldPods := IsInRollout(desired)
+	desired = WithTargetNames(desired, live, w)
+	if !hasOldPods {
 		return Followed{Service: desired}
 	}
 	note, _ := Read(desired)
@@ -55,13 +57,15 @@ func Follow(desired, live *corev1.Service, w Writer) Followed {
 		live:     live,
 		rollout:  note.Rollout,
 		newest:   note.Templates[0],
+
+		hasNextPass: w.HasNextPass,
 	}
 	keptPorts := 0
 	if live != nil && shape.SelectsPods(&live.Spec) && shape.SelectsPods(&desired.Spec) {
 		f.unheld = w.Overlay(desired, live)
 		if f.staysWithItsPods() {
 			f.widenSelector() // 1. The selector.
-			f.readOlder(w.StoresNote)
+			f.readOlder()
 			f.retarget()              // 2. The targets.
 			keptPorts = f.keepPorts() // 3. The lost ports.
 		} else {
@@ -85,6 +89,8 @@ type follower struct {
 	rollout *Rollout
 	newest  Template
 	older   []Template
+
+	hasNextPass bool
 }
 
 // staysWithItsPods reports whether the desired selector is live's, but for more keys and for
@@ -133,10 +139,10 @@ func (f *follower) widenSelector() {
 }
 
 // readOlder finds the templates of the old pods in live's note.
-func (f *follower) readOlder(storesNote bool) {
+func (f *follower) readOlder() {
 	stored, _ := Read(f.live) // With a note that cannot be read, nothing is known that could be held.
-	if _, isNoted := f.live.Annotations[Annotation]; !isNoted && storesNote {
-		stored.Templates = []Template{f.newest.asShownBy(f.live)}
+	if _, isNoted := f.live.Annotations[Annotation]; !isNoted {
+		stored.Templates = []Template{f.inferOld()}
 	}
 	f.older = slices.DeleteFunc(stored.Templates, f.newest.hasPortsOf)
 	if len(f.older) == maxTemplates {
@@ -182,7 +188,7 @@ func (f *follower) keepPorts() (count int) {
 		if declared := f.lostByTemplate(was); declared != nil {
 			port := *was.DeepCopy()
 			// By its name it reaches just the pods that have it, under any number.
-			port.TargetPort = declared.targets()[0]
+			port.TargetPort = f.targetsOf(declared)[0]
 			if !f.isOnlyNameOf(declared) {
 				port.TargetPort = declared.number()
 			}
@@ -214,7 +220,7 @@ func (f *follower) lostByTemplate(was *corev1.ServicePort) *Port {
 	if f.rollout.ExposesContainers {
 		return old
 	}
-	if renumbered := f.newest.find(old.targets()[0], was.Protocol); renumbered != nil && renumbered.IsExposed {
+	if renumbered := f.newest.find(old.spelling(), was.Protocol); renumbered != nil && renumbered.IsExposed {
 		return old
 	}
 	return nil
@@ -223,7 +229,7 @@ func (f *follower) lostByTemplate(was *corev1.ServicePort) *Port {
 // isOnlyNameOf reports whether every old pod that has the port's number has its name too.
 func (f *follower) isOnlyNameOf(port *Port) bool {
 	return !slices.ContainsFunc(f.older, func(t Template) bool {
-		return t.find(port.number(), port.ID.Protocol) != nil && t.find(port.targets()[0], port.ID.Protocol) == nil
+		return t.find(port.number(), port.ID.Protocol) != nil && t.find(port.spelling(), port.ID.Protocol) == nil
 	})
 }
 

@@ -26,7 +26,7 @@ const (
 	version    = 1
 	head       = "v1"
 
-	// MaxPorts is the most container ports that a template may have to be noted. With
+	// MaxPorts is the most container ports that are noted of a template. With
 	// maxTemplates it keeps a note far below the limit on annotations.
 	MaxPorts     = 250
 	maxTemplates = 8
@@ -34,12 +34,29 @@ const (
 
 // Port is a container port.
 type Port struct {
-	// Name is empty unless a targetPort of that name leads to this port.
-	Name string
-	ID   shape.PortID
+	// Name is empty if a targetPort of that name would not lead to this port.
+	Name   string
+	Naming Naming
+	ID     shape.PortID
 	// IsExposed is true if the Service has a port only because the template has this one.
 	IsExposed bool
 }
+
+// Naming says when a Service targets a port by its name. Its value is the port's mark in a note.
+type Naming string
+
+const (
+	// ByName is for a name that is sure to work, which a new Service takes.
+	ByName Naming = ""
+	// MayBeLacking is for a selector that can find other workloads' pods. A Service keeps the name
+	// if it has it, and uses it to bridge a rollout.
+	MayBeLacking Naming = "~"
+	// MayNotResolve is for a sidecar on a server of unknown version. Only a Service that has the
+	// name already uses it.
+	MayNotResolve Naming = "?"
+	// ByNumber is for a port whose number a user wrote. The name only bridges a rollout.
+	ByNumber Naming = "#"
+)
 
 // Template is the ports of one pod template.
 type Template []Port
@@ -100,7 +117,7 @@ func (p Port) appendTo(text []byte) []byte {
 	if p.IsExposed {
 		text = append(text, '*')
 	}
-	return text
+	return append(text, p.Naming...)
 }
 
 // Read returns the note on a Service. It reports false if there is none that it can read.
@@ -145,8 +162,9 @@ func parseTemplate(list string) (Template, bool) {
 	if list == "" {
 		return nil, true
 	}
-	var template Template
+	template := make(Template, 0, min(strings.Count(list, ",")+1, MaxPorts))
 	for entry := range strings.SplitSeq(list, ",") {
+		entry, naming := cutNaming(entry)
 		entry, isExposed := strings.CutSuffix(entry, "*")
 		name, id, _ := strings.Cut(entry, ":")
 		digits, protocol, _ := strings.Cut(id, "/")
@@ -155,10 +173,20 @@ func parseTemplate(list string) (Template, bool) {
 			return nil, false
 		}
 		template = append(template, Port{
-			Name: name, ID: shape.PortID{Number: int32(number), Protocol: corev1.Protocol(protocol)}, IsExposed: isExposed,
+			Name: name, Naming: naming, IsExposed: isExposed,
+			ID: shape.PortID{Number: int32(number), Protocol: corev1.Protocol(protocol)},
 		})
 	}
 	return template, true
+}
+
+func cutNaming(entry string) (string, Naming) {
+	for _, naming := range []Naming{MayBeLacking, MayNotResolve, ByNumber} {
+		if rest, isMarked := strings.CutSuffix(entry, string(naming)); isMarked {
+			return rest, naming
+		}
+	}
+	return entry, ByName
 }
 
 // IsNewer reports whether the Service has a note from a later release, which must stay as it is.
@@ -166,8 +194,8 @@ func IsNewer(svc *corev1.Service) bool {
 	return policy.FormatVersion(svc.Annotations[Annotation]) > version
 }
 
-// isInRollout reports, without allocating, whether a desired Service's workload may have old pods.
-func isInRollout(desired *corev1.Service) bool {
+// IsInRollout reports, without allocating, whether a desired Service's workload may have old pods.
+func IsInRollout(desired *corev1.Service) bool {
 	return strings.Contains(desired.Annotations[Annotation], ";rollout=")
 }
 

@@ -19,7 +19,15 @@ func noted(text string) *corev1.Service {
 func TestTheFormatOfANote(t *testing.T) {
 	http := podtemplate.Port{Name: "http", ID: shape.PortID{Number: 8080, Protocol: corev1.ProtocolTCP}, IsExposed: true}
 	dns := podtemplate.Port{ID: shape.PortID{Number: 53, Protocol: corev1.ProtocolUDP}}
+	marked := func(naming podtemplate.Naming) podtemplate.Note {
+		port := http
+		port.Naming = naming
+		return podtemplate.Note{Templates: []podtemplate.Template{{port}}}
+	}
 	for text, note := range map[string]podtemplate.Note{
+		"v1;ports=http:8080/TCP*~":              marked(podtemplate.MayBeLacking),
+		"v1;ports=http:8080/TCP*?":              marked(podtemplate.MayNotResolve),
+		"v1;ports=http:8080/TCP*#":              marked(podtemplate.ByNumber),
 		"v1;ports=":                             {Templates: []podtemplate.Template{nil}},
 		"v1;ports=http:8080/TCP*,:53/UDP":       {Templates: []podtemplate.Template{{http, dns}}},
 		"v1;ports=:53/UDP;ports=http:8080/TCP*": {Templates: []podtemplate.Template{{dns}, {http}}},

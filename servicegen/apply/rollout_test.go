@@ -317,7 +317,7 @@ func TestAnUpgradeChangesNoTarget(t *testing.T) {
 	key, before := fixture.Key("web"), release{ports: containerPorts{http8080}}
 
 	merged := fixture.Must(plan.Merge(before.desired(false)[0], server.Service(key), plan.MergeOptions{}))
-	assert.Nil(t, merged.Service)
+	assert.Equal(t, []string{"http:8080>8080"}, routes(merged.Service))
 	settle(t, server, before.desired(false))
 	assert.Equal(t, []string{"http:8080>8080"}, routes(server.Service(key)))
 
@@ -395,6 +395,7 @@ func TestARolloutThatStartsBeforeThereIsANote(t *testing.T) {
 	for _, c := range []struct {
 		name, live string
 		ports      containerPorts
+		service    *servicegen.Template
 		during     []string
 	}{
 		{
@@ -414,14 +415,36 @@ func TestARolloutThatStartsBeforeThereIsANote(t *testing.T) {
 			ports: containerPorts{http9090}, during: []string{"http:9090>http"},
 		},
 		{
-			name: "a port that may have been listed goes", live: "web: ports: [{name: http, port: 8080}, {name: debug, port: 6060}]",
+			name:  "a lost port leads only to the pods that declare its name, as it may have been listed",
+			live:  "web: ports: [{name: http, port: 8080}, {name: debug, port: 6060}]",
+			ports: containerPorts{http8080}, during: []string{"http:8080>8080", "debug:6060>debug"},
+		},
+		{
+			name: "so one without a name of its own goes", live: "web: ports: [{name: http, port: 8080}, {name: port-6060, port: 6060}]",
 			ports: containerPorts{http8080}, during: []string{"http:8080>8080"},
+		},
+		{name: "the only port stays", live: "web: ports: [{name: http, port: 8080}]", during: []string{"http:8080>http"}},
+		{
+			name: "a renamed port is targeted by its number", live: "web: ports: [{name: http, port: 8080, targetPort: http}]",
+			ports: containerPorts{web8080}, during: []string{"web:8080>8080"},
+		},
+		{
+			name: "a listed number is the name", live: "web: ports: [{name: front, port: 80, targetPort: 8080}]",
+			ports: containerPorts{http9090}, service: port80To(intstr.FromInt32(9090)), during: []string{"front:80>http"},
 		},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			server := serverWith(t, servicetest.Options{}, c.live)
-			settle(t, server, release{ports: c.ports}.desired(true))
+			desired := release{ports: c.ports, service: c.service}.desired(true)
+			unmarked := server.Service(fixture.Key("web"))
+			settle(t, server, desired)
 			assert.Equal(t, c.during, routes(server.Service(fixture.Key("web"))))
+
+			t.Log("a writer that stores no note infers the same on every pass")
+			for range 2 {
+				require.NoError(t, plan.MergeInto(desired[0], unmarked, plan.MergeOptions{Record: plan.NoRecord()}))
+				assert.Equal(t, c.during, routes(unmarked))
+			}
 		})
 	}
 }

@@ -148,7 +148,7 @@ func (m *merger) writeApplied(body *corev1.Service) {
 
 // hasArrived reports whether body has all that has changed in desired.
 func (m *merger) hasArrived(body *corev1.Service) bool {
-	desired, _ := m.validateDesired(podtemplate.KeepNumbers(m.changes.desired, body), body)
+	desired, _ := m.validateDesired(podtemplate.WithTargetNames(m.changes.desired, body, m.writer()), body)
 	if desired == nil {
 		return false
 	}
@@ -192,9 +192,6 @@ func (m *merger) digestsOf(desired *corev1.Service) digests {
 			f.Copy(&alone, &desired.Spec)
 			dropPortDefaults(alone.Ports)
 			encoded, _ := json.Marshal(alone) // A spec always encodes.
-			if f.Field == FieldPorts {
-				encoded = append(encoded, numbersBehindTargets(desired)...)
-			}
 			add(f.Field, string(encoded))
 		}
 	}
@@ -212,22 +209,6 @@ func dropPortDefaults(ports []corev1.ServicePort) {
 			port.TargetPort = intstr.IntOrString{}
 		}
 	}
-}
-
-// numbersBehindTargets lists the container ports for which Generate wrote a name. A live Service may
-// have the number instead, so a new number is a change of the ports.
-func numbersBehindTargets(desired *corev1.Service) string {
-	note, isNoted := podtemplate.Read(desired)
-	if !isNoted {
-		return ""
-	}
-	var numbers strings.Builder
-	for i := range desired.Spec.Ports {
-		if number, isGenerated := note.NumberBehind(&desired.Spec.Ports[i]); isGenerated {
-			numbers.WriteString("," + number.String())
-		}
-	}
-	return numbers.String()
 }
 
 // changedFrom returns the fields that were added, changed or dropped, in order.

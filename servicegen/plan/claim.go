@@ -84,18 +84,18 @@ func (p *planner) lacksRecord(live *corev1.Service) bool {
 	return !p.hasClaim && p.merger.recordKey != "" && !metav1.HasAnnotation(live.ObjectMeta, p.merger.recordKey)
 }
 
-// isAlreadyAsDesired reports whether to take the Service would change nothing but its record,
+// isAlreadyAsDesired reports whether to take the Service would change nothing but bookkeeping,
 // and take it from no tool.
 func (p *planner) isAlreadyAsDesired(desired, live *corev1.Service) bool {
 	if isTrackedBy(live.Labels, desired.Labels) || isTrackedBy(live.Annotations, desired.Annotations) {
 		return false
 	}
 	merged, err := p.merger.withoutNarrowing().merge(desired, live)
-	isRecord := func(change Change) bool {
-		return change.Field == FieldKey(FieldAnnotations, p.merger.recordKey) ||
-			change.Field == FieldKey(FieldAnnotations, controllerAnnotation)
+	isBookkeeping := func(change Change) bool {
+		f, key, _ := rules.SplitKey(change.Field)
+		return p.merger.reserves(f, key)
 	}
-	return err == nil && len(slices.DeleteFunc(merged.Changes, isRecord)) == 0
+	return err == nil && len(slices.DeleteFunc(merged.Changes, isBookkeeping)) == 0
 }
 
 // isTrackedBy reports whether live has a tool's tracking key that is not one of desired's own.

@@ -71,15 +71,20 @@ type Merged struct {
 //     value in desired, it is left out with a warning, but source ranges are an error.
 //  5. Finalizers and status are live's.
 //
-// A [Scope] narrows or widens the first three rules. A target that servicegen.Generate made a name
-// stays the number that live has for the same container port. Only [Compute] follows old pods.
+// A [Scope] narrows or widens the first three rules.
+//
+// A Service from servicegen.Generate gets its targets, and keeps what its old pods need, as under
+// [Compute]. But Merge cannot ask for another pass, so call it again when the workload's status
+// changes. For the same reason it holds no target that the new pods lack. It writes no slices, so
+// a port that is renamed has no backends for a moment.
 //
 // Some annotations of a LoadBalancer have rules of their own, which docs/connections.md has. One
 // that its cloud reads only once is frozen, and one that tells the cloud what to delete stays
 // after a change of type until the cloud's finalizer has gone.
 //
 // Nil and empty are equal, as are two spellings of one IP. Keys that start with
-// "svckit/" are bookkeeping: desired's are ignored and live's are kept. The body has
+// "svckit/" are bookkeeping: desired's are ignored and live's are kept. Unless the record is off,
+// svckit/pods and the label svckit/resync are written as Compute writes them. The body has
 // the server's defaults only if live has them, so one for a fake client gains none.
 // Merge does not ask who owns live; [Compute] and the ownership package do.
 // [MergeInto] edits live in place instead.
@@ -89,7 +94,7 @@ type Merged struct {
 // is not ours to clear.
 //
 // When nothing has changed Merge normally allocates nothing. It does for ports in
-// another order than live's, and if desired sets a value out of scope that live does
+// another order than live's, for a generated Service, and if desired sets a value out of scope that live does
 // not have.
 //
 // # Ports
@@ -124,7 +129,7 @@ func Merge(desired, live *corev1.Service, opts MergeOptions) (Merged, error) {
 		return Merged{}, rules.AsError(m.allProblems(desired, live))
 	}
 	m.narrowToChanges(desired, live)
-	desired = podtemplate.KeepNumbers(desired, live)
+	desired = m.followAlone(desired, live)
 	if desired != nil && live != nil && (podtemplate.IsPortless(desired) || m.settled(desired, live)) {
 		return Merged{}, nil
 	}
@@ -200,7 +205,7 @@ func (m *merger) mergeOnto(desired, base, live *corev1.Service) (Merged, error) 
 	m.writeRecord(body, m.withKept(desired, base, kept), base)
 	m.writePodsNote(body, given)
 	m.writeApplied(body)
-	if m.claim != nil { // Merge and a sync write no label of svckit's.
+	if m.claim != nil || m.recordKey != "" { // Otherwise we leave no mark at all.
 		resyncSlices(body, base)
 	}
 	if err := m.stamp(body); err != nil {

@@ -59,7 +59,7 @@ func fillBlank(desired, blank *corev1.Service, opts MergeOptions) error {
 		return rules.AsError(append(errs, m.allProblems(desired, nil)...))
 	}
 	m.narrowToChanges(desired, nil)
-	merged, err := m.merge(desired, nil)
+	merged, err := m.merge(m.followAlone(desired, nil), nil)
 	if err != nil {
 		return err
 	}

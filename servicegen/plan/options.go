@@ -118,7 +118,7 @@ func (p *planner) setUpMerger() field.ErrorList {
 	var err error
 	p.merger, err = newMerger(p.Merge)
 	p.merger.claim = p.claim
-	p.merger.notesPods = p.merger.recordKey != "" && !p.shares()
+	p.merger.notesPods = p.hasClaim || p.merger.recordKey != ""
 	p.merger.alwaysRecords = !p.hasClaim && p.merger.recordKey != ""
 	p.merger.storedName = p.nameToStore()
 	errs := rules.ProblemsIn(err)

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"cmp"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -51,7 +53,24 @@ func (m *merger) follow(desired, live *corev1.Service) podtemplate.Followed {
 	if live != nil && live.DeletionTimestamp != nil {
 		live = nil
 	}
-	return podtemplate.Follow(desired, live, podtemplate.Writer{Overlay: m.overlay, StoresNote: m.notesPods})
+	return podtemplate.Follow(desired, live, m.writer())
+}
+
+func (m *merger) writer() podtemplate.Writer {
+	return podtemplate.Writer{Overlay: m.overlay, HasNextPass: m.claim != nil}
+}
+
+// followAlone is followPods for [Merge], and edits m to store the note of the result. It returns
+// desired for a Service that is no longer needed, since Merge cannot prune.
+func (m *merger) followAlone(desired, live *corev1.Service) *corev1.Service {
+	if desired == nil {
+		return nil
+	}
+	followed := cmp.Or(m.follow(desired, live).Service, desired)
+	// With no claim to go by, a note that live has may be that of another writer.
+	m.notesPods = m.recordKey != "" && followed.Annotations[podtemplate.Annotation] != "" &&
+		m.Scope.manages(FieldPorts, "")
+	return followed
 }
 
 func rolloutReason(followed podtemplate.Followed) string {
@@ -89,12 +108,14 @@ func (r rollouts) addWaits(steps []Step) []Step {
 
 // podsNoteSettled reports whether writePodsNote would leave live as it is.
 func (m *merger) podsNoteSettled(desired, live *corev1.Service) bool {
-	return !m.notesPods || desired.Annotations[podtemplate.Annotation] == live.Annotations[podtemplate.Annotation]
+	return !m.notesPods || m.shared ||
+		desired.Annotations[podtemplate.Annotation] == live.Annotations[podtemplate.Annotation]
 }
 
-// writePodsNote edits body to carry the note of the pods that desired has, if any.
+// writePodsNote edits body to carry the note of the pods that desired has, if any. While another
+// owner shares the Service no one may change its ports, so the note stays too.
 func (m *merger) writePodsNote(body, desired *corev1.Service) {
-	if !m.notesPods || podtemplate.IsNewer(body) {
+	if !m.notesPods || m.shared || podtemplate.IsNewer(body) {
 		return
 	}
 	if note, isNoted := podtemplate.Read(desired); isNoted {

@@ -46,6 +46,10 @@ type Record struct {
 func RecordAt(key string) Record { return Record{key: key} }
 
 // NoRecord keeps none, so that what desired stops setting is left alone.
+//
+// Under [Merge], or with no owner, nothing else of svckit's is stored either. In a rollout, the old
+// pods' ports are then inferred from the Service, which shows only those that have a name. Under
+// Merge, a slice may also keep its headless label when the Service comes back from ExternalName.
 func NoRecord() Record { return Record{off: true} }
 
 // annotation returns the key of the record, or "" if it is off.
