@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/svckit/svckit/internal/fixture"
 	"github.com/svckit/svckit/ownership"
@@ -47,6 +48,23 @@ func webServing(port int32, hasOldPods bool) []*corev1.Service {
 	}, servicegen.Options{}))
 }
 
+// webWithMarkedNames has a name that other pods may lack, one whose number a user wrote, and a sidecar's.
+func webWithMarkedNames() []*corev1.Service {
+	written := corev1.ServicePort{Port: 9100, TargetPort: intstr.FromInt32(9100)}
+	return fixture.Must(servicegen.Generate(servicegen.Workload{
+		Namespace: fixture.Namespace, Name: "web",
+		Selector:  &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web", "track": "stable"}},
+		PodLabels: map[string]string{"app": "web", "track": "stable"},
+		Containers: []servicegen.Container{
+			{Ports: []corev1.ContainerPort{{Name: "http", ContainerPort: 8080}, {Name: "metrics", ContainerPort: 9100}}},
+			{Sidecar: true, Ports: []corev1.ContainerPort{{Name: "admin", ContainerPort: 9901}}},
+		},
+	}, servicegen.Options{Services: []servicegen.Template{{
+		Spec:     corev1.ServiceSpec{Selector: map[string]string{"app": "web"}},
+		Override: &servicegen.Override{Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{written}}},
+	}}}))
+}
+
 func TestV3NamesBackendsAndPods(t *testing.T) {
 	unlabelled := databaseMember()
 	unlabelled.Service.Labels = nil
@@ -69,6 +87,11 @@ func TestV3NamesBackendsAndPods(t *testing.T) {
 		},
 		{name: "old pods keep their port", sample: "rollout", controller: "shop", desired: webServing(9090, true), writes: "[]"},
 		{name: "it goes with them", sample: "rollout", controller: "shop", desired: webServing(9090, false), writes: "[update]"},
+		{
+			name: "the note of a bridge leads to its slices", sample: "bridge",
+			desired: fixture.Services("web: ports: [{name: web, port: 8080}]"), writes: "[delete-slice update]",
+		},
+		{name: "the marks on names are as Generate writes them", sample: "names", controller: "shop", desired: webWithMarkedNames(), writes: "[]"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			stored, server := sample[cluster](t, "v3/"+c.sample), servicetest.NewServer(servicetest.Options{})

@@ -38,6 +38,10 @@ type Step struct {
 	// Parking, if set, is the body of an update that has to come before the step's own. It keeps the
 	// server from copying back the nodePorts that the step leaves out.
 	Parking *corev1.Service
+	// NeedsFreeNodePort takes its place for a lone unnamed port, which has to be pinned to another number.
+	NeedsFreeNodePort bool
+	// IsInRollout is set on a prune while the workload of a desired Service has old pods.
+	IsInRollout bool
 	// AsExposed is set on a prune. It is the live Service, without the ways in that others added.
 	AsExposed *corev1.Service
 	// Needs names the Services whose earlier steps free a node port or address that this one

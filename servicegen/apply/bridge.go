@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,14 +12,12 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/svckit/svckit/internal/cloud"
 	"github.com/svckit/svckit/internal/keys"
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/renames"
 	"github.com/svckit/svckit/internal/shape"
-	"github.com/svckit/svckit/servicegen/plan"
 )
 
 // A bridge is a copy of a Service's slices that has a port under its new name too. It serves the
@@ -49,7 +46,7 @@ func hasBridgeNote(svc *corev1.Service) bool {
 //
 //  1. If the selector moves, remove a bridge that a crash has left.
 //  2. If a dry run shows the rename, note the bridge and build it. If that is not allowed, warn and go on.
-//  3. Send the update. [runner.removeBridge] follows when the Service's steps are over.
+//  3. Send the update. The bridge goes once the Service's own slices have followed.
 func (r *runner) update(ctx context.Context, live, body *corev1.Service) (*corev1.Service, error) {
 	// 1. A left bridge.
 	if hasBridgeNote(live) && !maps.Equal(live.Spec.Selector, body.Spec.Selector) {
@@ -77,9 +74,9 @@ func (r *runner) update(ctx context.Context, live, body *corev1.Service) (*corev
 	}
 
 	// 3. The update. Clients decode into their arguments.
-	if r.bridged != nil {
+	if bridge := r.bridgeOf(shape.Key(live)); bridge != nil {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, r.bridgeEnds)
+		ctx, cancel = context.WithDeadline(ctx, bridge.ends)
 		defer cancel()
 	}
 	stored, err := r.client.Update(ctx, live.DeepCopy(), body)
@@ -152,12 +149,8 @@ func (r *runner) buildBridge(
 
 	// A bridge that we may create and not delete would stay for good, so try a delete first.
 	client := r.client.EndpointsClient()
-	if err := client.DeleteSlice(
-		ctx,
-		sliceKey(copies[0]),
-		metav1.Preconditions{},
-	); err != nil &&
-		!apierrors.IsNotFound(err) {
+	err = client.DeleteSlice(ctx, sliceKey(copies[0]), metav1.Preconditions{})
+	if err != nil && !apierrors.IsNotFound(err) {
 		return nil, err
 	}
 	// The note is written even if live has it, since the write proves that live is current.
@@ -167,7 +160,7 @@ func (r *runner) buildBridge(
 	if err != nil {
 		return nil, err
 	}
-	r.noteBridge(noted)
+	r.watchBridge(ctx, noted)
 	ctx, cancel := context.WithTimeout(ctx, timeToBuild)
 	defer cancel()
 	if hasBridgeNote(live) {
@@ -184,102 +177,6 @@ func (r *runner) buildBridge(
 		}
 	}
 	return noted, nil
-}
-
-// noteBridge has the bridge of a Service removed when its steps are over.
-func (r *runner) noteBridge(svc *corev1.Service) {
-	if r.bridged == nil {
-		r.bridged = svc
-		r.bridgeEnds = time.Now().Add(timeToFollow) //nolint:forbidigo // A bridge's life is bounded by the clock.
-	}
-}
-
-// finishBridgeBefore removes the open bridge, unless the step is another of its Service's.
-func (r *runner) finishBridgeBefore(ctx context.Context, step *plan.Step) []error {
-	if r.bridged == nil || shape.Key(r.bridged) == cmp.Or(step.BackendsOf, step.Key) {
-		return nil
-	}
-	return r.finishBridge(ctx)
-}
-
-// finishBridge is removeBridge for a Service whose outcomes are recorded already.
-func (r *runner) finishBridge(ctx context.Context) []error {
-	if r.bridged == nil {
-		return nil
-	}
-	key := shape.Key(r.bridged)
-	stored, err := r.removeBridge(ctx)
-	if err != nil {
-		step := plan.Step{Action: plan.Delete, Kind: plan.KindEndpointSlice, Key: key, Reason: "the bridge of a renamed port"}
-		step.BackendsOf = key
-		return r.record(Outcome{Step: step, State: Failed, Err: err})
-	}
-	if stored != nil {
-		r.replaceStored(key, stored)
-	}
-	return nil
-}
-
-// replaceStored makes the result show a later version of a Service.
-func (r *runner) replaceStored(key types.NamespacedName, stored *corev1.Service) {
-	replace := func(svc **corev1.Service) {
-		if *svc != nil {
-			*svc = stored
-		}
-	}
-	now := r.services[key]
-	replace(&now.existing)
-	replace(&now.written)
-	r.services[key] = now
-	for i := range slices.Backward(r.result.Outcomes) {
-		if outcome := &r.result.Outcomes[i]; outcome.Step.Key == key && outcome.Step.Kind == "" {
-			replace(&outcome.Stored)
-			replace(&outcome.existing)
-			return
-		}
-	}
-}
-
-// removeBridge waits for the Service's own slices to follow, and deletes the open bridge and then
-// its note, even if ctx is cancelled. It returns the Service as stored, or nil if that is gone.
-func (r *runner) removeBridge(ctx context.Context) (*corev1.Service, error) {
-	svc, ends := r.bridged, r.bridgeEnds
-	r.bridged = nil
-	waiting, stopWaiting := context.WithDeadline(ctx, ends)
-	defer stopWaiting()
-	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), ends.Add(timeToRemove))
-	defer cancel()
-
-	// A write that failed may have landed, so only the server knows the ports' names.
-	current, known := r.lookUp(ctx, shape.Key(svc))
-	if !known {
-		current = cmp.Or(r.services[shape.Key(svc)].written, svc)
-	}
-	if current == nil || current.UID != svc.UID {
-		return nil, r.deleteBridge(ctx, svc)
-	}
-	r.awaitOwnSlices(waiting, current)
-	if err := r.deleteBridge(ctx, svc); err != nil {
-		return nil, err
-	}
-	return r.amend(ctx, current, func(svc *corev1.Service) { delete(svc.Annotations, bridgeAnnotation) })
-}
-
-// awaitOwnSlices returns when the bridge is no longer needed, or ctx ends.
-func (r *runner) awaitOwnSlices(ctx context.Context, svc *corev1.Service) {
-	ticker := time.NewTicker(bridgePoll)
-	defer ticker.Stop()
-	for shape.SelectsPods(&svc.Spec) { // Slices of ours have been written by now.
-		own, bridge, err := r.slicesOf(ctx, svc)
-		if err == nil && !needsBridge(svc, own, bridge) || err != nil && !mayPass(err) {
-			return
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
-	}
 }
 
 func (r *runner) deleteBridge(ctx context.Context, svc *corev1.Service) error {

@@ -225,3 +225,102 @@ func TestThereIsNoBridgeForARenameThatDoesNotLand(t *testing.T) {
 		})
 	}
 }
+
+func TestNoStepWaitsForABridge(t *testing.T) {
+	d := serving(
+		t,
+		fixture.Services("a: ports: [{name: http, port: 8080}]", "b: type: NodePort, ports: [{name: http, port: 8080}]"),
+	)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	client := funcsOf(d.Server) // It has no controller, so the slices never follow.
+	client.UpdateFunc = func(ctx context.Context, live, merged *corev1.Service) (*corev1.Service, error) {
+		if merged.Name == "b" {
+			assert.Len(t, d.Slices(), 3, "the bridge of a still stands")
+			defer cancel()
+		}
+		return d.Server.Update(ctx, live, merged)
+	}
+	desired := fixture.Services("a: ports: [{name: web, port: 8080}]", "b: ports: [{name: http, port: 8080}]")
+	fixture.Must(apply.Reconcile(ctx, client, desired, options()))
+	assert.Equal(t, corev1.ServiceTypeClusterIP, d.Service(fixture.Key("b")).Spec.Type)
+	d.requireNoBridge()
+}
+
+func TestSeveralServicesAreRenamedInOnePass(t *testing.T) {
+	named := func(name string) []*corev1.Service {
+		services := fixture.Services("a", "b", "c")
+		for _, svc := range services {
+			svc.Spec.Ports = []corev1.ServicePort{{Name: name, Port: 8080}}
+		}
+		return services
+	}
+	for lag := range 3 {
+		d := serving(t, named("http"))
+		d.lag = lag
+		result := fixture.Must(d.reconcile(named("web")))
+		assert.Empty(t, d.gaps)
+		assert.Equal(t, d.Service(fixture.Key("a")), result.Service(fixture.Key("a")))
+		d.requireNoBridge()
+	}
+}
+
+func TestALoneUnnamedPortGetsNoNameToLeaveItsNodePort(t *testing.T) {
+	for _, c := range []struct {
+		name  string
+		first int32
+		// size is that of the range. The two Services have its first numbers, and a third has those up to taken.
+		size, taken int32
+		err         string
+	}{
+		{name: "the usual range", first: 30000, size: 2768, taken: 2},
+		{name: "another range", first: 20000, size: 1000, taken: 2},
+		{name: "one number is free", first: 31000, size: 40, taken: 39},
+		{name: "none is", first: 31000, size: 40, taken: 40, err: "find a free node port"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			pinning := func(blue, green int32) []*corev1.Service {
+				services := fixture.Services("blue: type: NodePort", "green: type: NodePort")
+				services[0].Spec.Ports = []corev1.ServicePort{{Port: 80, NodePort: blue}}
+				services[1].Spec.Ports = []corev1.ServicePort{{Port: 80, NodePort: green}}
+				return services
+			}
+			server := servicetest.NewServer(servicetest.Options{
+				FirstNodePort: c.first, LastNodePort: c.first + c.size - 1,
+				Admit: func(svc *corev1.Service) error {
+					assert.Empty(t, svc.Spec.Ports[0].Name)
+					return nil
+				},
+			})
+			for number := c.first + 2; number < c.first+c.taken; number++ {
+				other := pinning(number, 0)[0]
+				other.Name = fmt.Sprint("other-", number)
+				fixture.Must(server.Create(t.Context(), other))
+			}
+			fixture.Must(apply.Reconcile(t.Context(), server, pinning(c.first, c.first+1), options()))
+
+			swapped := pinning(c.first+1, c.first)
+			_, err := apply.Reconcile(t.Context(), server, swapped, options())
+			if c.err != "" {
+				require.ErrorContains(t, err, c.err)
+				assert.Equal(t, c.first, server.Service(fixture.Key("blue")).Spec.Ports[0].NodePort)
+				return
+			}
+			require.NoError(t, err)
+			fixture.Must(apply.Reconcile(t.Context(), server, swapped, options()))
+			assert.Equal(t, c.first+1, server.Service(fixture.Key("blue")).Spec.Ports[0].NodePort)
+			assert.Equal(t, c.first, server.Service(fixture.Key("green")).Spec.Ports[0].NodePort)
+		})
+	}
+}
+
+func TestABridgeGoesThoughThePruneOfItsServiceWaits(t *testing.T) {
+	d := serving(t, webWithPorts(namedHTTP))
+	d.crashAt = 5
+	_, err := d.reconcile(webWithPorts(namedWeb))
+	require.ErrorIs(t, err, errCrashed)
+
+	fixture.Must(d.reconcile(fixture.Services("next: selector: {app: web, tier: front}, ports: [{port: 8080}]")))
+	assert.Equal(t, []string{"next", "web"}, namesOn(d.Server))
+	d.requireNoBridge()
+}

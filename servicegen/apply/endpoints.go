@@ -93,7 +93,7 @@ type publication struct {
 
 // planFromCache returns a plan that is good only for seeing whether there is anything to do.
 func (w publication) planFromCache(ctx context.Context, svc *corev1.Service) (plan.Plan, error) {
-	live, err := w.read(ctx, w.client.ListSlices, svc)
+	live, err := w.read(ctx, svc, false)
 	if err != nil {
 		return plan.Plan{}, err
 	}
@@ -104,7 +104,7 @@ func (w publication) planFromCache(ctx context.Context, svc *corev1.Service) (pl
 // planFromServer returns a plan that can be run. isCurrent says that svc has the UID that the
 // server has for its name.
 func (w publication) planFromServer(ctx context.Context, svc *corev1.Service, isCurrent bool) (plan.Plan, error) {
-	live, err := w.read(ctx, w.client.ListSlicesUncached, svc)
+	live, err := w.read(ctx, svc, true)
 	if err != nil {
 		return plan.Plan{}, err
 	}
@@ -142,13 +142,22 @@ func (w publication) compute(svc *corev1.Service, live liveSlices) (plan.Plan, e
 
 type sliceLister func(context.Context, string, labels.Selector) ([]*discoveryv1.EndpointSlice, error)
 
-func (w publication) read(ctx context.Context, list sliceLister, svc *corev1.Service) (liveSlices, error) {
+func (w publication) read(ctx context.Context, svc *corev1.Service, isFromServer bool) (liveSlices, error) {
+	list := w.client.ListSlices
+	if isFromServer {
+		list = w.client.ListSlicesUncached
+	}
 	listed, err := list(ctx, svc.Namespace, shape.SliceSelector(svc.Name))
 	if err != nil {
 		return liveSlices{}, fmt.Errorf("list the EndpointSlices of Service %s: %w", shape.Key(svc), err)
 	}
 	live := liveSlices{Live: endpoints.Live{Slices: listed}}
-	if !w.opts.RetireLeftovers && (len(w.backends) == 0 || !showsFormerPods(svc, listed)) {
+	mayRetire := len(w.backends) > 0 && showsFormerPods(svc, listed)
+	if w.opts.RetireLeftovers {
+		// No cache has the Endpoints object, so a pass at rest asks for it only if a slice shows it.
+		mayRetire = len(svc.Spec.Selector) == 0 && (isFromServer || hasKubernetesSlice(listed))
+	}
+	if !mayRetire {
 		return live, nil
 	}
 	legacy, err := w.client.GetEndpoints(ctx, shape.Key(svc))

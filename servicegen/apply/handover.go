@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -38,6 +40,13 @@ func showsFormerPods(svc *corev1.Service, all []*discoveryv1.EndpointSlice) bool
 	})
 }
 
+// hasKubernetesSlice reports whether one of the slices is of a kind that goes with an Endpoints object.
+func hasKubernetesSlice(all []*discoveryv1.EndpointSlice) bool {
+	return slices.ContainsFunc(all, func(slice *discoveryv1.EndpointSlice) bool {
+		return managerOf(slice) == policy.SliceController || managerOf(slice) == policy.MirroringController
+	})
+}
+
 func endpointsWarning(key types.NamespacedName, cause error) string {
 	return fmt.Sprintf("Endpoints %s may keep sending traffic to pods that are gone: "+
 		"retiring it needs get and delete on endpoints (%v)", key, cause)
@@ -60,31 +69,45 @@ func awaitPods(ctx context.Context, list sliceLister, svc *corev1.Service, manag
 	}}, nil
 }
 
-// awaitsBackend returns what the prune of old has to wait for, or "". That is a ready backend of
-// each Service that may be its successor, if old has one. Without the right to list slices it is nothing.
-func (r *runner) awaitsBackend(ctx context.Context, old *corev1.Service) (string, error) {
+// timeToGetPods is how long a Service with no backend at all counts as a successor, outside a
+// rollout. It is the time that a Deployment has by default to make progress.
+const timeToGetPods = 10 * time.Minute
+
+// awaitsBackend returns what a prune has to wait for, or "". That is a ready backend of each Service
+// that may be its successor, if it has one itself. Without the right to list slices it is nothing.
+func (r *runner) awaitsBackend(ctx context.Context, prune plan.Step) (string, error) {
+	old := prune.AsExposed
 	for i := range r.result.Outcomes {
 		next := r.result.Outcomes[i].existing
 		if next == nil || !mayGetBackends(next) || !succession.MayReplace(next, old) || !mayServeSamePort(next, old) {
 			continue
 		}
-		oldIsReady, err := r.hasReadyBackend(ctx, old)
-		if err != nil || !oldIsReady {
+		ofOld, err := r.readinessOf(ctx, old)
+		if err != nil || ofOld != hasReadyBackend {
 			return "", ignoreNotAllowed(err)
 		}
-		nextIsReady, err := r.hasReadyBackend(ctx, next)
+		ofNext, err := r.readinessOf(ctx, next)
 		if err != nil {
 			return "", ignoreNotAllowed(err)
 		}
-		if !nextIsReady {
+		if ofNext == hasOnlyUnready || ofNext == hasNoBackend && (prune.IsInRollout || !isIdleSibling(next, old)) {
 			return text.Printable(shape.Key(next).String()) + " has a ready backend", nil
 		}
 	}
 	return "", nil
 }
 
-// mayServeSamePort is false if the Services have neither a port nor a target in common. A sibling
-// that has no pods, such as a canary's, would otherwise keep every other Service from being pruned.
+// isIdleSibling reports whether a Service without backends is more likely one that has no pods on
+// purpose, such as a canary's, than the successor of old. Nothing but its age tells them apart.
+func isIdleSibling(svc, old *corev1.Service) bool {
+	// With the selector of old or a wider one, it lacks only its slices.
+	selectsSamePods := shape.SelectsPods(&svc.Spec) &&
+		labels.ValidatedSetSelector(svc.Spec.Selector).Matches(labels.Set(old.Spec.Selector))
+	age := time.Since(svc.CreationTimestamp.Time) //nolint:forbidigo // The wait is bounded by the clock.
+	return !selectsSamePods && age > timeToGetPods
+}
+
+// mayServeSamePort is false if the Services have neither a port nor a target in common.
 func mayServeSamePort(next, old *corev1.Service) bool {
 	ports, targets := sets.New[shape.PortID](), sets.New[intstr.IntOrString]()
 	spellings := sets.New[intstr.Type]()
@@ -114,19 +137,35 @@ func mayGetBackends(svc *corev1.Service) bool {
 	return shape.SelectsPods(&svc.Spec) || notedManager(svc) != ""
 }
 
-// hasReadyBackend asks the server once in a run for each Service.
-func (r *runner) hasReadyBackend(ctx context.Context, svc *corev1.Service) (bool, error) {
-	if isReady, known := r.readiness[shape.Key(svc)]; known {
-		return isReady, nil
+// readiness is what a Service's slices show of its backends.
+type readiness int
+
+const (
+	hasNoBackend readiness = iota
+	hasOnlyUnready
+	hasReadyBackend
+)
+
+// readinessOf asks the server once in a run for each Service.
+func (r *runner) readinessOf(ctx context.Context, svc *corev1.Service) (readiness, error) {
+	if found, isKnown := r.readiness[shape.Key(svc)]; isKnown {
+		return found, nil
 	}
 	own, _, err := r.slicesOf(ctx, svc)
 	if err != nil {
-		return false, fmt.Errorf("list the EndpointSlices of Service %s: %w", shape.Key(svc), err)
+		return hasNoBackend, fmt.Errorf("list the EndpointSlices of Service %s: %w", shape.Key(svc), err)
+	}
+	found := hasNoBackend
+	switch {
+	case shape.IsExternalName(&svc.Spec):
+	case slices.ContainsFunc(own, hasReadyEndpoint):
+		found = hasReadyBackend
+	case slices.ContainsFunc(own, func(slice *discoveryv1.EndpointSlice) bool { return len(slice.Endpoints) > 0 }):
+		found = hasOnlyUnready
 	}
 	if r.readiness == nil {
-		r.readiness = map[types.NamespacedName]bool{}
+		r.readiness = map[types.NamespacedName]readiness{}
 	}
-	isReady := !shape.IsExternalName(&svc.Spec) && slices.ContainsFunc(own, hasReadyEndpoint)
-	r.readiness[shape.Key(svc)] = isReady
-	return isReady, nil
+	r.readiness[shape.Key(svc)] = found
+	return found, nil
 }

@@ -3,14 +3,18 @@ package apply_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/svckit/svckit/internal/fixture"
+	"github.com/svckit/svckit/servicegen"
 	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/endpoints"
 	"github.com/svckit/svckit/servicegen/servicetest"
@@ -199,4 +203,50 @@ func TestAPruneDoesNotWaitForAServiceWithOtherPorts(t *testing.T) {
 			assert.Equal(t, c.waits, d.Service(fixture.Key("old")) != nil)
 		})
 	}
+}
+
+func TestAPruneDoesNotWaitForEverForASiblingWithNoPods(t *testing.T) {
+	canary := release{ports: containerPorts{http8080}, service: &servicegen.Template{
+		Name: "canary", ExtraSelector: labelSet{"track": "canary"},
+	}}
+	for _, c := range []struct {
+		name                             string
+		age                              time.Duration
+		hasOldPods, hasUnreadyPod, waits bool
+	}{
+		{name: "it is new", age: time.Minute, waits: true},
+		{name: "it has had its time", age: time.Hour},
+		{name: "a rollout may yet bring its pods", age: time.Hour, hasOldPods: true, waits: true},
+		{name: "its pod is not ready yet", age: time.Hour, hasUnreadyPod: true, waits: true},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			young := serving(t, webWithPorts(namedHTTP))
+			fixture.Must(young.reconcile(append(webWithPorts(namedHTTP), canary.desired(false)...)))
+			server := servicetest.NewServer(servicetest.Options{})
+			created := metav1.NewTime(time.Now().Add(-c.age))
+			for _, svc := range young.Services() {
+				svc.CreationTimestamp = created
+				require.NoError(t, server.Seed(svc))
+			}
+			require.NoError(t, server.SeedSlices(young.Slices()...))
+			if c.hasUnreadyPod {
+				slice := young.pods[0].sliceFor(server.Service(fixture.Key("canary")), "canary-0")
+				slice.Endpoints[0].Conditions = discoveryv1.EndpointConditions{Ready: ptr.To(false)}
+				require.NoError(t, server.SeedSlices(slice))
+			}
+			fixture.Must(apply.Reconcile(t.Context(), server, canary.desired(c.hasOldPods), options()))
+			assert.Equal(t, c.waits, server.Service(fixture.Key("web")) != nil)
+		})
+	}
+}
+
+func TestRetireLeftoversReadsNoEndpointsAtRest(t *testing.T) {
+	server, member := servicetest.NewServer(servicetest.Options{}), atAnAddress(namedHTTP)
+	member.Endpoints.RetireLeftovers = true
+	fixture.Must(apply.Reconcile(t.Context(), server, nil, options(), member))
+
+	client := funcsOf(server)
+	client.Endpoints = withoutRightOnEndpoints{EndpointsClient: server}
+	_, err := apply.Reconcile(t.Context(), client, nil, options(), member)
+	assert.NoError(t, err)
 }

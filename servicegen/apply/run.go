@@ -28,8 +28,10 @@ import (
 // *[RecreateError] if that fails too. Once the delete is sent, these requests go out even if ctx
 // is cancelled, and are tried again for some seconds after an error that may pass.
 //
-// An update that renames a port goes over a bridge of slices, if the client may write those. Run
-// then waits, for at most 25 seconds, until Kubernetes' own slices have the new name.
+// An update that renames a port goes over a bridge of slices, if the client may write those. No
+// step waits for that. After the last one, Run waits until Kubernetes' own slices have the new name,
+// but no bridge stands for more than 30 seconds. If the time runs out during a step, the client is
+// called from a second goroutine.
 //
 // The Result is complete even with an error, which joins the refusals and the failures, and
 // spells out the first twenty. A create that merely finds its name taken, or a write that finds a
@@ -56,10 +58,10 @@ func Run(ctx context.Context, applier Applier, p plan.Plan) (Result, error) {
 	r := newRunner(applier, p)
 	var errs []error
 	for i := range p.Steps {
-		errs = append(errs, r.finishBridgeBefore(ctx, &p.Steps[i])...)
+		errs = append(errs, r.finishFollowedBridges(ctx, &p.Steps[i])...)
 		errs = append(errs, r.take(ctx, &p.Steps[i])...)
 	}
-	errs = append(errs, r.finishBridge(ctx)...)
+	errs = append(errs, r.finishBridges(ctx)...)
 	return r.result, policy.JoinErrors(errs)
 }
 
@@ -80,8 +82,7 @@ func RunEach(
 	var err error
 	for _, step := range p.Steps {
 		wasRun := false
-		// The caller may take long before it runs the step, and a bridge must not stay meanwhile.
-		err = cmp.Or(err, policy.JoinErrors(r.finishBridgeBefore(ctx, &step)))
+		err = cmp.Or(err, policy.JoinErrors(r.finishFollowedBridges(ctx, &step)))
 		if err == nil {
 			err = around(step, sync.OnceValue(func() error {
 				wasRun = true
@@ -96,7 +97,7 @@ func RunEach(
 			r.take(ctx, &step)
 		}
 	}
-	bridgeErr := policy.JoinErrors(r.finishBridge(ctx))
+	bridgeErr := policy.JoinErrors(r.finishBridges(ctx))
 	return r.result, cmp.Or(err, bridgeErr)
 }
 
@@ -116,11 +117,10 @@ type runner struct {
 	// sliceVersions has the resourceVersion of each slice that has been written. A slice is
 	// written twice if it is confirmed first, and a webhook may edit it even then.
 	sliceVersions map[types.NamespacedName]string
-	// readiness says, for each Service that a prune has asked about, whether it has a ready backend.
-	readiness map[types.NamespacedName]bool
-	// bridged is the Service that may have a bridge, which waits for its slices until bridgeEnds.
-	bridged    *corev1.Service
-	bridgeEnds time.Time
+	// readiness has that of each Service that a prune has asked about.
+	readiness map[types.NamespacedName]readiness
+	// bridges are those that may stand, oldest first.
+	bridges []*openBridge
 }
 
 // progress is what has become of one Service.
@@ -168,6 +168,7 @@ func (r *runner) take(ctx context.Context, step *plan.Step) []error {
 // conclude records an outcome, and puts back the Services that made way for it in vain.
 func (r *runner) conclude(ctx context.Context, outcome Outcome) []error {
 	errs := r.record(outcome)
+	r.watchLeftBridge(ctx, &outcome)
 	for _, putBack := range r.settleWays(ctx, outcome) {
 		errs = append(errs, r.record(putBack)...)
 		errs = append(errs, r.putBackSlices(ctx, putBack)...)
@@ -184,9 +185,6 @@ func (r *runner) record(outcome Outcome) []error {
 	}
 	if step.Kind == "" {
 		outcome.existing = r.recordService(&outcome)
-		if hasBridgeNote(outcome.existing) {
-			r.noteBridge(outcome.existing)
-		}
 	} else {
 		r.recordSlice(&outcome)
 	}
@@ -260,7 +258,7 @@ func (r *runner) run(ctx context.Context, step plan.Step) Outcome {
 		if until := r.delays(step.AsExposed); until != "" {
 			return postponedPrune(step, until)
 		}
-		switch until, err := r.awaitsBackend(ctx, step.AsExposed); {
+		switch until, err := r.awaitsBackend(ctx, step); {
 		case err != nil:
 			return outcomeOfError(step, err)
 		case until != "":

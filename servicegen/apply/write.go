@@ -34,6 +34,8 @@ func (r *runner) write(ctx context.Context, step plan.Step) (*corev1.Service, er
 		return r.completeCreate(ctx, step, created)
 	case step.Action == plan.Update && hasBody && hasLive && step.Parking != nil:
 		return r.updateByParking(ctx, step)
+	case step.Action == plan.Update && hasBody && hasLive && step.NeedsFreeNodePort:
+		return r.updateToFreeNodePort(ctx, step)
 	case step.Action == plan.Update && hasBody && hasLive:
 		return r.update(ctx, step.Live, step.Service)
 	case step.Action == plan.Delete && hasLive && step.MakesWay:

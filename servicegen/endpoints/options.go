@@ -33,7 +33,8 @@ type Options struct {
 	//     leader lock, and the slices that Kubernetes mirrors from it;
 	//   - slices of this Manager that another object controls, as earlier code may leave.
 	//
-	// Without it, [plan.Plan].Warnings names those slices.
+	// Without it, [plan.Plan].Warnings names those slices. A pass that finds no change reads the
+	// Endpoints object only while a slice of Kubernetes' shows that there may be one.
 	RetireLeftovers bool
 }
 

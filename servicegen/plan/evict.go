@@ -94,7 +94,7 @@ func (h *evictable) evict(values sets.Set[shape.Allocation]) (Step, bool) {
 	recreateOn := slices.Concat(h.merger.RecreateOn, []Field{FieldClusterIP, FieldHealthCheckNodePort})
 	step, err := h.interimWrite(body, recreateOn, h.recreate)
 	if err == nil && step.Action == Update {
-		step.Parking = parking(h.live, step.Service)
+		leaveNodePorts(&step)
 	}
 	// Behind finalizers the step is a mere delete, and the create would have to wait.
 	return step, err == nil && (step.Action == Update || step.Action == Recreate)

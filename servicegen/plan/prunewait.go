@@ -1,12 +1,14 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/svckit/svckit/internal/podtemplate"
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/internal/succession"
@@ -19,10 +21,14 @@ func (p *planner) holdBackPrunes(steps []Step) {
 		return
 	}
 	unready := p.unreadyMembers(steps)
+	isInRollout := slices.ContainsFunc(p.set, func(member Member) bool {
+		return podtemplate.IsInRollout(cmp.Or(member.asGiven, member.Service))
+	})
 	for i, prune := range steps {
 		if !prune.Cleanup {
 			continue
 		}
+		steps[i].IsInRollout = isInRollout
 		for _, member := range unready {
 			if until := member.Delays(prune.AsExposed); until != "" {
 				steps[i] = prune.waiting(member.poll, "not pruned until "+until)

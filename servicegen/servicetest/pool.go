@@ -3,6 +3,7 @@ package servicetest
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
 
@@ -236,7 +237,8 @@ func (p *pool) allocateNodePorts(spec, was *corev1.ServiceSpec, creating bool) e
 func (p *pool) checkPin(number int32, path *field.Path) error {
 	switch {
 	case (number < p.first || number > p.last) && !p.dryRun:
-		return field.Invalid(path, number, "provided port is not in the valid range")
+		const format = "provided port is not in the valid range. The range of valid ports is %d-%d"
+		return field.Invalid(path, number, fmt.Sprintf(format, p.first, p.last))
 	case p.held[shape.Allocation{NodePort: number}]:
 		return field.Invalid(path, number, "provided port is already allocated")
 	}
