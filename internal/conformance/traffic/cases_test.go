@@ -43,6 +43,7 @@ var cases = []struct {
 	name string
 	// harmless marks a change that a plain update makes without a loss too.
 	harmless bool
+	needs    rights
 	play     func(s *scene)
 }{
 	{name: "pods roll", harmless: true, play: func(s *scene) {
@@ -94,13 +95,13 @@ var cases = []struct {
 		s.change(app{ports: web8080, services: listing(corev1.ServicePort{Port: 80, TargetPort: intstr.FromString("web")})})
 		s.rollOut()
 	}},
-	{name: "a container port is renamed", play: func(s *scene) {
+	{name: "a container port is renamed", needs: forBridges, play: func(s *scene) {
 		s.start(app{ports: http8080})
 		s.watch(web, 8080)
 		s.change(app{ports: web8080})
 		s.rollOut()
 	}},
-	{name: "from a selector to addresses", play: func(s *scene) {
+	{name: "from a selector to addresses", needs: forLeftovers, play: func(s *scene) {
 		port := corev1.ServicePort{Name: "http", Port: 8080}
 		s.start(app{ports: http8080, services: listing(port)})
 		s.watch(web, 8080)
@@ -113,7 +114,7 @@ var cases = []struct {
 		s.killPods()
 		s.linger()
 	}},
-	{name: "from addresses to a selector", play: func(s *scene) {
+	{name: "from addresses to a selector", needs: forBackends, play: func(s *scene) {
 		port := corev1.ServicePort{Name: "http", Port: 8080}
 		s.start(app{noPods: true, services: selectorless(port), backend: s.outsideHost(8080)})
 		s.watch(web, 8080)
@@ -132,48 +133,51 @@ var cases = []struct {
 		}
 		s.watchNames(8080, web)
 	}},
-	{name: "a port is renamed", play: func(s *scene) {
+	{name: "a port is renamed", needs: forBridges, play: func(s *scene) {
 		s.start(app{ports: http8080, services: listing(corev1.ServicePort{Name: "http", Port: 8080})})
 		s.watch(web, 8080)
 		s.change(app{ports: http8080, services: listing(corev1.ServicePort{Name: "web", Port: 8080})})
 	}},
-	{name: "a lone unnamed port gets a neighbour", play: func(s *scene) {
+	{name: "a lone unnamed port gets a neighbour", needs: forBridges, play: func(s *scene) {
 		s.start(app{ports: http8080, services: listing(corev1.ServicePort{Port: 8080})})
 		s.watch(web, 8080)
 		s.change(app{ports: http8080, services: listing(
 			corev1.ServicePort{Name: "port-8080", Port: 8080}, corev1.ServicePort{Name: "metrics", Port: 9090},
 		)})
 	}},
-	{name: "two Services swap node ports", play: func(s *scene) {
-		pinning := func(name string, nodePort int32) servicegen.Template {
-			return servicegen.Template{Name: name, Spec: corev1.ServiceSpec{
-				Type: corev1.ServiceTypeNodePort, Ports: servicePorts{{Name: "http", Port: 8080, NodePort: nodePort}},
-			}}
-		}
-		first, second := freeNodePort(), freeNodePort()
-		s.start(app{ports: http8080, services: templates{pinning("blue", first), pinning("green", second)}})
-		s.watch("blue", 8080)
-		s.watch("green", 8080)
-		s.change(app{ports: http8080, services: templates{pinning("blue", second), pinning("green", first)}})
-		until(s.t, "they have swapped", func() bool {
-			blue, green := s.service("blue"), s.service("green")
-			return blue != nil && green != nil &&
-				blue.Spec.Ports[0].NodePort == second && green.Spec.Ports[0].NodePort == first
-		})
-	}},
-	{name: "a port without a selector is renamed", play: func(s *scene) {
+	{name: "two Services swap node ports", play: func(s *scene) { swapNodePorts(s, "http") }},
+	{name: "two Services swap the node ports of unnamed ports", play: func(s *scene) { swapNodePorts(s, "") }},
+	{name: "a port without a selector is renamed", needs: forBackends, play: func(s *scene) {
 		backend := s.outsideHost(8080)
 		s.start(app{noPods: true, services: selectorless(corev1.ServicePort{Name: "http", Port: 8080}), backend: backend})
 		s.watch(web, 8080)
 		s.change(app{noPods: true, services: selectorless(corev1.ServicePort{Name: "web", Port: 8080}), backend: backend})
 	}},
-	{name: "the Service is renamed", play: func(s *scene) {
+	{name: "the Service is renamed", needs: forBridges, play: func(s *scene) {
 		s.start(app{ports: http8080, services: templates{{Name: "old"}}})
 		s.awaitAnswer("old", 8080)
 		s.watchNames(8080, "old", "new")
 		s.change(app{ports: http8080, services: templates{{Name: "new"}}})
 		until(s.t, "the old one is pruned", func() bool { return s.service("old") == nil })
 	}},
+}
+
+func swapNodePorts(s *scene, portName string) {
+	pinning := func(name string, nodePort int32) servicegen.Template {
+		return servicegen.Template{Name: name, Spec: corev1.ServiceSpec{
+			Type: corev1.ServiceTypeNodePort, Ports: servicePorts{{Name: portName, Port: 8080, NodePort: nodePort}},
+		}}
+	}
+	first, second := freeNodePort(), freeNodePort()
+	s.start(app{ports: http8080, services: templates{pinning("blue", first), pinning("green", second)}})
+	s.watch("blue", 8080)
+	s.watch("green", 8080)
+	s.change(app{ports: http8080, services: templates{pinning("blue", second), pinning("green", first)}})
+	until(s.t, "they have swapped", func() bool {
+		blue, green := s.service("blue"), s.service("green")
+		return blue != nil && green != nil &&
+			blue.Spec.Ports[0].NodePort == second && green.Spec.Ports[0].NodePort == first
+	})
 }
 
 func TestConnections(t *testing.T) {
@@ -185,7 +189,7 @@ func TestConnections(t *testing.T) {
 			for _, w := range []writer{operator, clientGo, plainUpdate} {
 				t.Run(c.name+"/"+string(w), func(t *testing.T) {
 					t.Parallel()
-					s := r.newScene(t, w)
+					s := r.newScene(t, w, c.needs)
 					c.play(s)
 					s.finish()
 					for _, n := range r.nodes {

@@ -8,6 +8,7 @@ import (
 	"crypto/rsa"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -69,7 +70,9 @@ func startRig(t *testing.T) *rig {
 	background(t, informers.Start)
 	require.True(t, informers.WaitForCacheSync(t.Context()))
 	r.cache = informers
-	r.startWriters(t)
+	for _, granted := range allRights {
+		r.startWriters(t, granted)
+	}
 	return r
 }
 
@@ -87,6 +90,7 @@ func (r *rig) startAPIServer(t *testing.T) {
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file="+keyFile, "--service-account-signing-key-file="+keyFile,
 		"--service-cluster-ip-range="+serviceRange.String(), "--endpoint-reconciler-type=none",
+		fmt.Sprintf("--service-node-port-range=%d-%d", firstNodePort, lastNodePort),
 		"--disable-admission-plugins=ServiceAccount", "--enable-priority-and-fairness=false")
 
 	r.config = &rest.Config{

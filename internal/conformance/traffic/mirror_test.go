@@ -80,7 +80,7 @@ func playMirrorCases(t *testing.T, r *rig) {
 	for _, c := range mirrorCases {
 		t.Run("mirror/"+c.name, func(t *testing.T) {
 			t.Parallel()
-			s := r.newScene(t, plainUpdate)
+			s := r.newScene(t, plainUpdate, onServices)
 			namespaces.Store(s.namespace, true)
 			c.play(s)
 			s.finish()

@@ -54,6 +54,7 @@ type scene struct {
 	t         *testing.T
 	namespace string
 	writer    writer
+	rights    rights
 	probes    []*probe
 	// pods has the host of each pod that runs.
 	pods map[string]*host
@@ -77,8 +78,11 @@ type pass struct {
 
 var sceneCount atomic.Int32
 
-func (r *rig) newScene(t *testing.T, w writer) *scene {
-	s := &scene{rig: r, t: t, namespace: fmt.Sprint("scene-", sceneCount.Add(1)), writer: w, pods: map[string]*host{}}
+func (r *rig) newScene(t *testing.T, w writer, granted rights) *scene {
+	s := &scene{
+		rig: r, t: t, namespace: fmt.Sprint("scene-", sceneCount.Add(1)),
+		writer: w, rights: granted, pods: map[string]*host{},
+	}
 	require.NoError(t, r.client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}}))
 	r.scenes.Store(s.namespace, s)
 	t.Cleanup(func() {
@@ -279,7 +283,11 @@ func (s *scene) outsideHost(ports ...int32) netip.Addr {
 	return s.hosts.start(s.t, s.namespace, ports...).ip
 }
 
+// The range is not the usual one, so a writer that needs a free number has to learn it.
+const firstNodePort, lastNodePort = 20000, 24999
+
 var nodePortCount atomic.Int32
 
 // freeNodePort returns a number from the bottom of the range, which the server allocates last.
-func freeNodePort() int32 { return 30000 + nodePortCount.Add(1) }
+// That is 128 numbers, which is enough for ten repeats.
+func freeNodePort() int32 { return firstNodePort + nodePortCount.Add(1) }

@@ -24,7 +24,7 @@ func playSequences(t *testing.T, r *rig) {
 		w := []writer{operator, clientGo}[seed%2]
 		t.Run(fmt.Sprintf("sequence %d/%s", seed, w), func(t *testing.T) {
 			t.Parallel()
-			s, random := r.newScene(t, w), rand.New(rand.NewPCG(seed, 1))
+			s, random := r.newScene(t, w, forBridges), rand.New(rand.NewPCG(seed, 1))
 			probes := map[int32]*probe{}
 			for _, release := range rollouttest.Sequence(seed, 1+edits) {
 				s.note("%s", release.Edit)

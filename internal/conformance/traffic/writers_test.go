@@ -4,17 +4,12 @@ package traffic
 
 import (
 	"context"
-	"os"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -32,47 +27,41 @@ import (
 type writer string
 
 const (
-	// operator is the README's, with the rights of the example operator and those for backends.
+	// operator is the README's.
 	operator writer = "operator"
-	// clientGo is package apply over client-go, with the same rights.
+	// clientGo is package apply over client-go.
 	clientGo writer = "client-go"
 	// plainUpdate has no svckit in it.
 	plainUpdate writer = "plain"
 )
 
-const operatorUser = "system:serviceaccount:svckit-system:svckit-operator"
-
-// writers runs each scene's writer whenever its Deployment or one of its Services changes.
+// writers runs the writer of each scene that has these rights, whenever its Deployment or one of
+// its Services changes.
 type writers struct {
+	rights    rights
 	rig       *rig
 	services  *controllerruntime.Services
 	clientset *kubernetes.Clientset
 	plain     client.Client
 }
 
-func (r *rig) startWriters(t *testing.T) {
-	manifests := fixture.Must(os.ReadFile("../../../examples/operator/config/rbac.yaml"))
-	for text := range strings.SplitSeq(string(manifests), "\n---\n") {
-		require.NoError(
-			t,
-			r.client.Create(t.Context(), &unstructured.Unstructured{Object: fixture.YAML[map[string]any](text)}),
-		)
-	}
-	r.grantRightsForBackends(t)
+func (r *rig) startWriters(t *testing.T, granted rights) {
 	config := r.pausing(1)
-	config.Impersonate.UserName = operatorUser
+	config.Impersonate.UserName = r.userWith(t, granted)
 
 	var opts ctrl.Options
 	opts.Metrics.BindAddress = "0"
 	opts.Controller.MaxConcurrentReconciles = 100
 	manager := fixture.Must(ctrl.NewManager(config, opts))
 	w := &writers{
+		rights:    granted,
 		rig:       r,
 		services:  fixture.Must(controllerruntime.New(manager, controllerruntime.Options{Name: web, Plan: planOptions()})),
 		clientset: kubernetes.NewForConfigOrDie(config),
 		plain:     fixture.Must(client.New(r.pausing(1), client.Options{})),
 	}
-	require.NoError(t, ctrl.NewControllerManagedBy(manager).For(&appsv1.Deployment{}).Owns(&corev1.Service{}).
+	require.NoError(t, ctrl.NewControllerManagedBy(manager).Named(config.Impersonate.UserName).
+		For(&appsv1.Deployment{}).Owns(&corev1.Service{}).
 		Complete(reconcile.AsReconciler(manager.GetClient(), w)))
 	background(t, manager.Start)
 }
@@ -82,7 +71,7 @@ func planOptions() plan.Options { return plan.Options{Prune: true, Recreate: pla
 
 func (w *writers) Reconcile(ctx context.Context, d *appsv1.Deployment) (result ctrl.Result, err error) {
 	s := w.rig.sceneIn(d.Namespace)
-	if s == nil {
+	if s == nil || s.rights != w.rights {
 		return ctrl.Result{}, nil
 	}
 	s.mutex.Lock()
@@ -156,22 +145,4 @@ func (a app) members(desired []*corev1.Service) []apply.Member {
 		})
 	}
 	return members
-}
-
-// grantRightsForBackends adds the rights that docs/endpoints.md lists.
-func (r *rig) grantRightsForBackends(t *testing.T) {
-	name := metav1.ObjectMeta{Name: "backends"}
-	require.NoError(t, r.client.Create(t.Context(), &rbacv1.ClusterRole{ObjectMeta: name, Rules: []rbacv1.PolicyRule{
-		{
-			APIGroups: []string{"discovery.k8s.io"},
-			Resources: []string{"endpointslices"},
-			Verbs:     []string{"get", "list", "watch", "create", "update", "delete"},
-		},
-		{APIGroups: []string{""}, Resources: []string{"endpoints"}, Verbs: []string{"get", "delete"}},
-	}}))
-	require.NoError(t, r.client.Create(t.Context(), &rbacv1.ClusterRoleBinding{
-		ObjectMeta: name,
-		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: name.Name},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: operatorUser}},
-	}))
 }
