@@ -228,6 +228,17 @@ func TestARecreatedServiceGetsItsSlicesInThatPass(t *testing.T) {
 	}
 }
 
+func TestSlicesThatAreTriedAgainReportASkippedBackendOnce(t *testing.T) {
+	server := servicetest.NewServer(servicetest.Options{})
+	fixture.Must(apply.Reconcile(t.Context(), server, nil, named("shop"), database("", "192.0.2.1")))
+	server.Inject(3, servicetest.FailBefore(errThrottled))
+
+	recreated := database("clusterIP: None", "192.0.2.2", "no address")
+	result := fixture.Must(apply.Reconcile(t.Context(), server, nil, named("shop"), recreated))
+
+	assert.Len(t, result.SkippedBackends, 1)
+}
+
 func TestAMemberThatIsNotWrittenCannotSpoilTheSet(t *testing.T) {
 	elsewhere := fixture.Service("db", "")
 	elsewhere.Namespace = "unlisted"

@@ -39,48 +39,66 @@ func (r *runner) publish(ctx context.Context, key types.NamespacedName, backends
 	if svc == nil {
 		return nil
 	}
-	return r.publishOn(ctx, svc, backends)
+	var p plan.Plan
+	var errs []error
+	for range publishTries {
+		var failures []error
+		p, failures = r.publishOnce(ctx, svc, backends)
+		errs = append(errs, failures...)
+		if !r.services[key].hasStaleSlices {
+			break
+		}
+		svc = cmp.Or(r.services[key].written, svc)
+	}
+	r.addRemarks(p)
+	return errs
 }
 
+// publishTries bounds how often the slices of a Service are planned while others write to them too.
+const publishTries = 3
+
 // publishPatiently is for a Service that we have deleted and created again. The garbage collector
-// is taking its slices, so this outlasts a cancel and errors that may pass.
+// deletes its slices while we write, and it has no backends meanwhile. So this outlasts a cancel, and
+// errors that may pass.
 func (r *runner) publishPatiently(ctx context.Context, svc *corev1.Service, backends *memberBackends) []error {
+	key := shape.Key(svc)
+	var p plan.Plan
 	var errs []error
 	outlast(createTries, func() error {
 		detached, cancel := detach(ctx)
 		defer cancel()
-		errs = r.publishOn(detached, svc, backends)
+		p, errs = r.publishOnce(detached, svc, backends)
+		svc = cmp.Or(r.services[key].written, svc)
+		if len(errs) == 0 && r.services[key].hasStaleSlices {
+			return errors.New("a slice has changed since it was read")
+		}
 		return errors.Join(errs...)
 	})
+	r.addRemarks(p)
 	return errs
 }
 
-// publishTries bounds how often the slices of a Service are planned in one run. After a recreate
-// the garbage collector deletes them while we write, and the Service has no backends meanwhile.
-const publishTries = 3
-
-func (r *runner) publishOn(ctx context.Context, svc *corev1.Service, backends *memberBackends) []error {
+// publishOnce plans the slices from the server, and runs that plan.
+func (r *runner) publishOnce(ctx context.Context, svc *corev1.Service, backends *memberBackends) (plan.Plan, []error) {
 	key := shape.Key(svc)
-	var errs []error
-	for try := 1; ; try++ {
-		now := r.services[key]
-		now.hasStaleSlices = false
-		now.lacksBackends = false
-		r.services[key] = now
-		clear(r.sliceVersions)
+	now := r.services[key]
+	now.hasStaleSlices = false
+	now.lacksBackends = false
+	r.services[key] = now
+	clear(r.sliceVersions)
 
-		p := backends.planOrRefuse(ctx, r.client.EndpointsClient(), svc, true)
-		for i := range p.Steps {
-			errs = append(errs, r.take(ctx, &p.Steps[i])...)
-		}
-		now = r.services[key]
-		if !now.hasStaleSlices || try == publishTries {
-			r.result.SkippedBackends = append(r.result.SkippedBackends, p.SkippedBackends...)
-			r.result.Warnings = append(r.result.Warnings, p.Warnings...)
-			return errs
-		}
-		svc = cmp.Or(now.written, svc)
+	p := backends.planOrRefuse(ctx, r.client.EndpointsClient(), svc, true)
+	var errs []error
+	for i := range p.Steps {
+		errs = append(errs, r.take(ctx, &p.Steps[i])...)
 	}
+	return p, errs
+}
+
+// addRemarks takes the last plan for the slices of a Service, since each earlier one says the same.
+func (r *runner) addRemarks(p plan.Plan) {
+	r.result.SkippedBackends = append(r.result.SkippedBackends, p.SkippedBackends...)
+	r.result.Warnings = append(r.result.Warnings, p.Warnings...)
 }
 
 func (r *runner) runSlice(ctx context.Context, step plan.Step) Outcome {
