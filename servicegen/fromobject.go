@@ -18,6 +18,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/svckit/svckit/internal/apiserver"
+	"github.com/svckit/svckit/internal/detail"
 	"github.com/svckit/svckit/internal/keys"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/text"
@@ -41,17 +42,39 @@ func FromObject(obj metav1.Object) (Workload, error) {
 	if err != nil {
 		return Workload{}, err
 	}
-	return fromOwner(obj, owner)
+	w, err := fromOwner(obj, owner)
+	return w.unshared(), err
 }
 
 // FromKind is [FromObject] for a typed custom resource, whose apiVersion
 // and kind clients leave empty.
 func FromKind(obj metav1.Object, gvk schema.GroupVersionKind) (Workload, error) {
+	borrowed, isBorrowed := obj.(detail.Borrowed)
+	if isBorrowed {
+		obj = borrowed.Object
+	}
 	owner := ownership.ForKind(obj, gvk)
 	if owner.Name == "" {
 		return Workload{}, rules.AsError(field.ErrorList{field.Required(field.NewPath("metadata", "name"), "")})
 	}
-	return fromOwner(obj, owner)
+	w, err := fromOwner(obj, owner)
+	if isBorrowed {
+		return w, err
+	}
+	return w.unshared(), err
+}
+
+// unshared returns what fromOwner did, with copies of all that it shares with the object.
+func (w Workload) unshared() Workload {
+	w.Labels = maps.Clone(w.Labels)
+	w.Annotations = maps.Clone(w.Annotations)
+	w.Selector = w.Selector.DeepCopy()
+	w.PodLabels = maps.Clone(w.PodLabels)
+	w.PodAnnotations = maps.Clone(w.PodAnnotations)
+	for i := range w.Containers {
+		w.Containers[i].Ports = slices.Clone(w.Containers[i].Ports)
+	}
+	return w
 }
 
 // pods is the part that all workloads have in common. It shares memory with the object.
@@ -65,6 +88,7 @@ type pods struct {
 	misread field.ErrorList
 }
 
+// fromOwner returns a Workload that shares memory with obj.
 func fromOwner(obj metav1.Object, owner ownership.Owner) (Workload, error) {
 	kind := builtInKind(owner.GVK.GroupKind())
 	p, isTyped := typedPods(obj)
@@ -88,11 +112,11 @@ func fromOwner(obj metav1.Object, owner ownership.Owner) (Workload, error) {
 		Namespace:        owner.Namespace,
 		Name:             owner.Name,
 		Owner:            owner,
-		Labels:           maps.Clone(obj.GetLabels()),
-		Annotations:      maps.Clone(obj.GetAnnotations()),
-		Selector:         p.selector.DeepCopy(),
-		PodLabels:        maps.Clone(p.template.Labels),
-		PodAnnotations:   maps.Clone(p.template.Annotations),
+		Labels:           obj.GetLabels(),
+		Annotations:      obj.GetAnnotations(),
+		Selector:         p.selector,
+		PodLabels:        p.template.Labels,
+		PodAnnotations:   p.template.Annotations,
 		Containers:       servingContainers(&p.template.Spec),
 		HasOldPods:       p.progress.hasOldPods(obj.GetGeneration()),
 		StatefulSet:      p.statefulSet,
@@ -159,10 +183,10 @@ func defaultSelector(w *Workload, kind workloadKind) {
 	switch {
 	case kind == job:
 		// The server gives the pods this label when it stores the Job.
-		w.PodLabels = keys.Put(w.PodLabels, batchv1.JobNameLabel, w.Name)
+		w.PodLabels = keys.Put(maps.Clone(w.PodLabels), batchv1.JobNameLabel, w.Name)
 		w.Selector = selectorFor(map[string]string{batchv1.JobNameLabel: w.Name})
 	case kind == pod || kind == cronJob || kind == replicationController || isBeta:
-		w.Selector = selectorFor(maps.Clone(w.PodLabels))
+		w.Selector = selectorFor(w.PodLabels)
 	}
 }
 
@@ -188,11 +212,11 @@ func servingContainers(spec *corev1.PodSpec) []Container {
 	var serving []Container
 	for i := range spec.Containers {
 		c := &spec.Containers[i]
-		serving = append(serving, Container{Name: c.Name, Ports: slices.Clone(c.Ports)})
+		serving = append(serving, Container{Name: c.Name, Ports: c.Ports})
 	}
 	for i := range spec.InitContainers {
 		if c := &spec.InitContainers[i]; isSidecar(c) {
-			serving = append(serving, Container{Name: c.Name, Ports: slices.Clone(c.Ports), Sidecar: true})
+			serving = append(serving, Container{Name: c.Name, Ports: c.Ports, Sidecar: true})
 		}
 	}
 	return serving

@@ -190,6 +190,10 @@ func (g *generator) build(t *Template, path *field.Path) ([]*corev1.Service, fie
 
 	svc := g.service(t, ports, selector)
 	if t.Override != nil && len(errs) == 0 {
+		// Most users override nothing, and finding that out the long way takes several copies.
+		if overridesNothing(t) && !t.PerPod && !g.mayExist && len(g.validate(svc, path)) == 0 {
+			return []*corev1.Service{svc}, nil
+		}
 		opts := t.OverrideOptions
 		opts.Path = path
 		opts.ServerVersion = g.version
@@ -212,6 +216,11 @@ func (g *generator) build(t *Template, path *field.Path) ([]*corev1.Service, fie
 		return nil, append(errs, problems...)
 	}
 	return []*corev1.Service{svc}, problems
+}
+
+// overridesNothing reports whether the template's override is empty, and has no options that could be wrong.
+func overridesNothing(t *Template) bool {
+	return reflect.ValueOf(t.Override).Elem().IsZero() && reflect.ValueOf(&t.OverrideOptions).Elem().IsZero()
 }
 
 func (g *generator) service(t *Template, ports []corev1.ServicePort, selector map[string]string) *corev1.Service {

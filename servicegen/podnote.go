@@ -7,9 +7,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/svckit/svckit/internal/apiserver"
 	"github.com/svckit/svckit/internal/keys"
 	"github.com/svckit/svckit/internal/podtemplate"
 	"github.com/svckit/svckit/internal/shape"
@@ -54,7 +54,7 @@ func (g *generator) podTemplate(t *Template) podtemplate.Template {
 			ID: shape.PortID{Number: declared.ContainerPort, Protocol: shape.Protocol(declared.Protocol)},
 		}
 		found := named[namedTarget{declared.Name, port.ID.Protocol}]
-		if found.number == port.ID.Number && g.resolves(found) && len(validation.IsValidPortName(declared.Name)) == 0 {
+		if found.number == port.ID.Number && g.resolves(found) && len(apiserver.PortNameProblems(declared.Name)) == 0 {
 			port.Name = declared.Name
 			if found.isSidecar && g.version == nil {
 				port.Naming = podtemplate.MayNotResolve

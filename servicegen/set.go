@@ -139,9 +139,12 @@ func (s Set) generator() (*generator, error) {
 			StatefulSet: &StatefulSet{Replicas: s.Replicas},
 		}
 	}
-	templates := slices.Clone(s.Services)
-	for i := range templates {
-		templates[i].NoSelector = templates[i].NoSelector || templates[i].AllowAddress != nil
+	templates := s.Services
+	if slices.ContainsFunc(templates, func(t Template) bool { return t.AllowAddress != nil }) {
+		templates = slices.Clone(templates)
+		for i := range templates {
+			templates[i].NoSelector = templates[i].NoSelector || templates[i].AllowAddress != nil
+		}
 	}
 	g, errs, err := newGenerator(w, Options{Services: templates, ServerVersion: s.ServerVersion})
 	if err := cmp.Or(err, rules.AsError(errs)); err != nil {

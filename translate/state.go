@@ -74,6 +74,19 @@ func (s State) sameContent(other State) bool {
 	return s.sourceUID == other.sourceUID && maps.Equal(s.entries, other.entries)
 }
 
+// Equal reports whether the two have the same stored form, without making it.
+func (s State) Equal(other State) bool {
+	if s.isBlank() || other.isBlank() {
+		return s.isBlank() == other.isBlank()
+	}
+	return s.serial == other.serial && s.targetUID == other.targetUID && s.overwritten == other.overwritten &&
+		s.isTied == other.isTied && s.checksLabels == other.checksLabels &&
+		s.sameContent(other) && s.fromTarget.Equal(other.fromTarget) && maps.Equal(s.notes, other.notes)
+}
+
+// isBlank reports whether there is nothing to store.
+func (s State) isBlank() bool { return s.entries == nil && len(s.notes) == 0 }
+
 // saysTheSame is sameContent, and also compares what is noted of the fields.
 func (s State) saysTheSame(other State) bool {
 	sameNotes := maps.Equal(s.notes.answers(), other.notes.answers()) &&
@@ -111,7 +124,7 @@ func bothFields(a, b map[plan.Field]digests) func(yield func(plan.Field) bool) {
 // String returns the stored form, which [ParseState] reads. It is empty for the
 // zero State.
 func (s State) String() string {
-	if s.entries == nil && len(s.notes) == 0 {
+	if s.isBlank() {
 		return ""
 	}
 	entries := map[plan.Field]digests{}

@@ -21,6 +21,15 @@ func DNSLabelProblems(text string) []string {
 	return validation.IsDNS1123Label(text)
 }
 
+// PortNameProblems is validation.IsValidPortName.
+func PortNameProblems(name string) []string {
+	const longest = 15
+	if keys.IsPlain(name, "-") && name[0] >= 'a' && len(name) <= longest {
+		return nil
+	}
+	return validation.IsValidPortName(name)
+}
+
 func (v Version) nameProblems(name string, isPrefix bool) []string {
 	switch {
 	case keys.IsPlain(name, "-") && name[0] >= 'a':

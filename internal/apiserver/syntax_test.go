@@ -13,7 +13,10 @@ import (
 
 func TestTheShortCutsAgreeWithApimachinery(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	pieces := []string{"a", "z", "0", "9", "A", "-", "_", ".", "/", " ", "é", "`", "{", ":", strings.Repeat("a", 61)}
+	pieces := []string{
+		"a", "z", "0", "9", "A", "-", "_", ".", "/", " ", "é", "`", "{", ":",
+		strings.Repeat("a", 14), strings.Repeat("a", 61),
+	}
 	cases := 100_000
 	if testing.Short() {
 		cases = 2_000
@@ -25,6 +28,7 @@ func TestTheShortCutsAgreeWithApimachinery(t *testing.T) {
 		}
 		require.Equal(t, len(validation.IsDNS1123Label(text)), len(DNSLabelProblems(text)), text)
 		require.Equal(t, len(validation.IsDNS1035Label(text)), len(DefaultVersion.nameProblems(text, false)), text)
+		require.Equal(t, len(validation.IsValidPortName(text)), len(PortNameProblems(text)), text)
 		require.Equal(t, len(validation.IsValidLabelValue(text)), len(labelValueProblems(text)), text)
 		require.Equal(t, len(validation.IsQualifiedName(text)), len(keys.Problems(text)), text)
 	}

@@ -1,6 +1,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 
 	"github.com/svckit/svckit/internal/keys"
 	"github.com/svckit/svckit/internal/rules"
@@ -73,8 +75,8 @@ func ValidateStrictest(body, live *corev1.Service) field.ErrorList {
 }
 
 // validate has the checks that a create and an update share. For a create, old is empty.
-func (v Version) validate(given, old *corev1.Service, root *field.Path) field.ErrorList {
-	svc := defaultedView(given)
+// The server fills in its defaults first, so each check takes an unset field for its default.
+func (v Version) validate(svc, old *corev1.Service, root *field.Path) field.ErrorList {
 	s, spec := &svc.Spec, root.Child("spec")
 	return slices.Concat(
 		v.validateMetadata(svc, old, root.Child("metadata")),
@@ -92,19 +94,9 @@ func (v Version) validate(given, old *corev1.Service, root *field.Path) field.Er
 	)
 }
 
-// defaultedView returns svc with the server's defaults, for reading only. It copies
-// just the lists that Default edits in place, and shares the rest with svc.
-func defaultedView(svc *corev1.Service) *corev1.Service {
-	view := &corev1.Service{ObjectMeta: svc.ObjectMeta, Spec: svc.Spec}
-	view.OwnerReferences = slices.Clone(svc.OwnerReferences)
-	view.Spec.Ports = slices.Clone(svc.Spec.Ports)
-	Default(view)
-	return view
-}
-
 func validateType(s *corev1.ServiceSpec, spec *field.Path) field.ErrorList {
 	if !shape.IsExternalName(s) {
-		return rules.ChildOneOf(spec, "type", s.Type, corev1.ServiceTypeClusterIP, corev1.ServiceTypeExternalName,
+		return rules.ChildOneOf(spec, "type", shape.Type(s), corev1.ServiceTypeClusterIP, corev1.ServiceTypeExternalName,
 			corev1.ServiceTypeLoadBalancer, corev1.ServiceTypeNodePort)
 	}
 	host := strings.TrimSuffix(s.ExternalName, ".")
@@ -116,10 +108,10 @@ func validateType(s *corev1.ServiceSpec, spec *field.Path) field.ErrorList {
 
 func validateAffinity(s *corev1.ServiceSpec, spec *field.Path) field.ErrorList {
 	if !shape.HasAffinity(s) {
-		return rules.ChildOneOf(spec, "sessionAffinity", s.SessionAffinity,
+		return rules.ChildOneOf(spec, "sessionAffinity", cmp.Or(s.SessionAffinity, corev1.ServiceAffinityNone),
 			corev1.ServiceAffinityClientIP, corev1.ServiceAffinityNone)
 	}
-	seconds := *shape.AffinityTimeout(s)
+	seconds := ptr.Deref(shape.AffinityTimeout(s), corev1.DefaultClientIPServiceAffinitySeconds)
 	path := spec.Child("sessionAffinityConfig", "clientIP", "timeoutSeconds")
 	return rules.Invalid(path, seconds, validation.IsInRange(int(seconds), 1, maxAffinitySeconds))
 }
@@ -127,10 +119,11 @@ func validateAffinity(s *corev1.ServiceSpec, spec *field.Path) field.ErrorList {
 func validateTrafficPolicies(s *corev1.ServiceSpec, spec *field.Path) field.ErrorList {
 	var errs field.ErrorList
 	switch {
+	case s.ExternalTrafficPolicy == "":
 	case shape.IsExternallyAccessible(s):
 		errs = rules.ChildOneOf(spec, "externalTrafficPolicy", s.ExternalTrafficPolicy,
 			corev1.ServiceExternalTrafficPolicyCluster, corev1.ServiceExternalTrafficPolicyLocal)
-	case s.ExternalTrafficPolicy != "":
+	default:
 		errs = append(errs, field.Invalid(spec.Child("externalTrafficPolicy"), s.ExternalTrafficPolicy,
 			"needs type NodePort or LoadBalancer, or ClusterIP with externalIPs"))
 	}

@@ -15,9 +15,16 @@ func (v Version) validateClusterIPs(s, old *corev1.ServiceSpec, spec *field.Path
 	if shape.IsExternalName(s) {
 		return validateNoAddresses(s, spec)
 	}
-	var errs field.ErrorList
+	ips := s.ClusterIPs
+	if len(ips) == 0 && s.ClusterIP == "" {
+		return validateFamilies(s, spec)
+	}
+	if len(ips) == 0 {
+		ips = []string{s.ClusterIP}
+	}
 
-	ips, path := s.ClusterIPs, spec.Child("clusterIPs")
+	var errs field.ErrorList
+	path := spec.Child("clusterIPs")
 	switch {
 	case len(ips) > 0 && ips[0] != s.ClusterIP:
 		errs = append(errs, field.Invalid(path, ips, "must start with the value of clusterIP"))
@@ -44,7 +51,7 @@ func (v Version) validateClusterIPs(s, old *corev1.ServiceSpec, spec *field.Path
 func validateNoAddresses(s *corev1.ServiceSpec, spec *field.Path) field.ErrorList {
 	const detail = "may not be set on an ExternalName Service"
 	var errs field.ErrorList
-	if len(s.ClusterIPs) > 0 {
+	if s.ClusterIP != "" || len(s.ClusterIPs) > 0 {
 		errs = append(errs, field.Forbidden(spec.Child("clusterIPs"), detail))
 	}
 	if len(s.IPFamilies) > 0 {

@@ -49,7 +49,8 @@ func validateObjectMeta(
 ) field.ErrorList {
 	errs := validateName(svc, nameProblems, path)
 	if len(svc.OwnerReferences) > 0 {
-		errs = append(errs, validateReferences(svc.OwnerReferences, path.Child("ownerReferences"))...)
+		refs := withoutRepeats(slices.Clone(svc.OwnerReferences))
+		errs = append(errs, validateReferences(refs, path.Child("ownerReferences"))...)
 	}
 	if len(svc.Finalizers) > 0 {
 		errs = append(errs, validateFinalizers(svc.Finalizers, path.Child("finalizers"))...)

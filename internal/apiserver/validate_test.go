@@ -1,6 +1,7 @@
 package apiserver_test
 
 import (
+	"math/rand/v2"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -78,4 +79,16 @@ func TestValidateStrictestIsNotSatisfiedByAnInvalidLiveService(t *testing.T) {
 	// A fake client stores anything.
 	invalid := fixture.Web("ports: null")
 	assert.Equal(t, []string{"spec.ports"}, fixture.Paths(apiserver.ValidateStrictest(invalid, invalid)))
+}
+
+func TestAnUnsetFieldIsValidatedAsItsDefault(t *testing.T) {
+	roll := rand.New(rand.NewPCG(1, 1)).IntN
+	for range fixture.Cases(5000) {
+		svc := fixture.RandomService(roll, "web")
+		for range roll(3) {
+			fixture.RandomDamage(roll, svc)
+		}
+		v := fixture.Pick(roll, apiserver.Supported()...)
+		require.Equal(t, v.ValidateCreate(apiserver.Defaulted(svc), nil), v.ValidateCreate(svc, nil), svc)
+	}
 }

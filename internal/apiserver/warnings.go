@@ -26,7 +26,7 @@ const (
 // answer to a create or update of svc. Each starts with a path below root, which may
 // be nil. The words are ours, because the server's differ by version.
 func (v Version) Warnings(svc *corev1.Service, root *field.Path) []string {
-	defaulted := defaultedView(svc)
+	defaulted := Defaulted(svc)
 	s, spec := &defaulted.Spec, root.Child("spec")
 
 	var w warningList

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	ctrl "sigs.k8s.io/controller-runtime"
 
@@ -39,6 +40,9 @@ func TestTheIndexOfLabelsNarrowsAListAndChangesNoAnswer(t *testing.T) {
 		)
 	}
 	plain, indexed, twin := adapter(false), adapter(true), adapter(true)
+	throughClient := fixture.Must(controllerruntime.New(manager, controllerruntime.Options{
+		Name: "adapter", Plan: plan.Options{Prune: true}, Client: manager.GetClient(),
+	}))
 	startManager(t, manager)
 	require.True(t, manager.GetCache().WaitForCacheSync(t.Context()))
 	list := func(services *controllerruntime.Services, selector string) (names []string, tried int) {
@@ -52,6 +56,11 @@ func TestTheIndexOfLabelsNarrowsAListAndChangesNoAnswer(t *testing.T) {
 		names, _ := list(plain, "")
 		return len(names) == 4
 	})
+
+	for namespace, count := range map[string]int{metav1.NamespaceAll: 2, "edge": 0} {
+		selector := labels.ValidatedSetSelector{"app": "web"}
+		require.Len(t, fixture.Must(indexed.Client().List(t.Context(), namespace, selector)), count)
+	}
 
 	for _, row := range []struct {
 		name, selector string
@@ -70,6 +79,11 @@ func TestTheIndexOfLabelsNarrowsAListAndChangesNoAnswer(t *testing.T) {
 			names, tried := list(row.services, row.selector)
 			require.ElementsMatch(t, row.want, names)
 			require.Equal(t, row.tried, tried)
+			if row.services != plain {
+				names, tried = list(throughClient, row.selector)
+				require.ElementsMatch(t, row.want, names, "through a client of the author's")
+				require.Equal(t, row.tried, tried, "through a client of the author's")
+			}
 		})
 	}
 }

@@ -25,10 +25,17 @@ type Judgement struct {
 type Options struct {
 	// OwnerAsRead is the version of the owner that the desired Services were built from.
 	OwnerAsRead metav1.Object
+	// CacheShowsAll, if set, says that the client's Get asks only a cache, and leaves it to the pass to
+	// ask the server for what that lacks. It reports whether the cache lacks a Service only by lagging.
+	CacheShowsAll func() bool
 }
 
 // OwnerAsReadKey is the context key under which a client's ConfirmOwner gets that version.
 type OwnerAsReadKey struct{}
+
+// Borrowed wraps a workload for servicegen.FromKind, which then copies nothing of it. It is for a
+// caller that only hands the result to Generate, which makes copies of its own.
+type Borrowed struct{ metav1.Object }
 
 // Step is what the runner of a plan needs to know of a step.
 type Step struct {

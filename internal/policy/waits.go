@@ -14,3 +14,11 @@ const (
 	// else acts, which the caller's watches may not see.
 	RefusalPoll = time.Minute
 )
+
+// Sooner returns the shorter of two waits, where zero is no wait at all.
+func Sooner(a, b time.Duration) time.Duration {
+	if a <= 0 || b <= 0 {
+		return max(a, b, 0)
+	}
+	return min(a, b)
+}

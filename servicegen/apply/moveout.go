@@ -23,11 +23,11 @@ func MoveOut(
 	if err != nil {
 		return Result{}, err
 	}
-	live, _, err := read(ctx, client, planner.Query())
+	found, err := read(ctx, client, planner.Query())
 	if err != nil {
 		return Result{}, err
 	}
-	p, err := plan.MoveOut(desired, live, opts, moveOut, settings...)
+	p, err := plan.MoveOut(desired, found.live, opts, moveOut, settings...)
 	if err != nil {
 		return Result{}, err
 	}

@@ -27,12 +27,16 @@ type pass struct {
 	backends map[types.NamespacedName]*memberBackends
 	opts     plan.Options
 	planner  plan.Planner
+	// mayCreateUnread is true if the caller plans again after a create that finds its Service there.
+	mayCreateUnread bool
 
 	live []*corev1.Service
 	// proven has the Services that were read from the server.
 	proven sets.Set[types.NamespacedName]
 	// isSetProven is true once all of them were.
 	isSetProven bool
+	// createsUnread is true if only the cache says that the Services to be created do not exist.
+	createsUnread bool
 	// membersByKey is made on first use.
 	membersByKey map[types.NamespacedName]plan.Member
 }
@@ -49,6 +53,21 @@ func (ps *pass) member(key types.NamespacedName) plan.Member {
 		}
 	}
 	return ps.membersByKey[key]
+}
+
+// planFor checks the arguments, and returns the plan or an error.
+func (ps *pass) planFor(ctx context.Context, members []Member) (plan.Plan, error) {
+	ps.members, ps.backends = splitMembers(members, &ps.opts)
+	var err error
+	ps.planner, err = plan.NewPlanner(ps.desired, ps.opts, ps.members...)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	p, err := ps.plan(ctx)
+	if err != nil {
+		return plan.Plan{}, err
+	}
+	return p, nil
 }
 
 // plan lets a cache decide that nothing is to be done, and what does no harm if it is wrong. It
@@ -102,15 +121,24 @@ func (ps *pass) plan(ctx context.Context) (plan.Plan, error) {
 // cache filters, and may hide others that are to be pruned. The server is then asked for the list.
 func (ps *pass) readCache(ctx context.Context) error {
 	query := ps.planner.Query()
-	live, listed, err := read(ctx, ps.client, query)
-	ps.live = live
-	wasHidden := func(svc *corev1.Service) bool { return query.Selector.Matches(labels.Set(svc.Labels)) }
-	if err != nil || len(query.List) == 0 || !slices.ContainsFunc(live[listed:], wasHidden) {
+	cached, err := read(ctx, ps.client, query)
+	if err != nil {
 		return err
 	}
-	if server := ps.client.Uncached(); server != nil {
-		ps.live, _, err = read(ctx, server, query)
+	ps.live = cached.live
+	if err := ps.readAbsent(ctx, cached.absent); err != nil {
+		return err
 	}
+	wasHidden := func(svc *corev1.Service) bool { return query.Selector.Matches(labels.Set(svc.Labels)) }
+	if len(query.List) == 0 || !slices.ContainsFunc(ps.live[cached.fromLists:], wasHidden) {
+		return nil
+	}
+	server := ps.client.Uncached()
+	if server == nil {
+		return nil
+	}
+	current, err := read(ctx, server, query)
+	ps.live = current.live
 	return err
 }
 
@@ -166,7 +194,8 @@ func (ps *pass) readAgain(ctx context.Context, p plan.Plan, keys []types.Namespa
 	if slices.ContainsFunc(p.Steps, ps.restsOnSet) {
 		ps.isSetProven = true
 		query := ps.planner.Query()
-		ps.live, _, err = read(ctx, server, query)
+		current, err := read(ctx, server, query)
+		ps.live = current.live
 		ps.proven.Insert(query.Get...)
 		for _, svc := range ps.live {
 			ps.proven.Insert(shape.Key(svc))
@@ -174,17 +203,17 @@ func (ps *pass) readAgain(ctx context.Context, p plan.Plan, keys []types.Namespa
 		return err
 	}
 
-	current, _, err := read(ctx, server, plan.Query{Get: keys})
+	current, err := read(ctx, server, plan.Query{Get: keys})
 	isReplaced := sets.New(keys...)
 	ps.live = slices.DeleteFunc(ps.live, func(svc *corev1.Service) bool { return isReplaced.Has(shape.Key(svc)) })
-	ps.live = append(ps.live, current...)
+	ps.live = append(ps.live, current.live...)
 	return err
 }
 
 // confirmOwner reports whether the server knows the owner to be stale. If it knows the opposite,
 // the plans from here on are for a confirmed owner.
 func (ps *pass) confirmOwner(ctx context.Context) (isStale bool, err error) {
-	owner := &ps.opts.Owner
+	owner := ps.opts.Owner
 	if owner.UID == "" || owner.Cluster != "" {
 		return false, nil
 	}
@@ -200,7 +229,7 @@ func (ps *pass) confirmOwner(ctx context.Context) (isStale bool, err error) {
 	case !confirmed:
 		return true, nil
 	}
-	owner.Confirmed = true
+	ps.opts.Owner.Confirmed = true
 	ps.planner, err = plan.NewPlanner(ps.desired, ps.opts, ps.members...)
 	return false, err
 }

@@ -23,11 +23,21 @@ import (
 func Reconcile(
 	ctx context.Context, client Client, desired []*corev1.Service, opts plan.Options, members ...Member,
 ) (Result, error) {
-	p, err := Plan(ctx, client, desired, opts, members...)
+	ps := pass{client: client, desired: desired, opts: opts, mayCreateUnread: true}
+	p, err := ps.planFor(ctx, members)
 	if err != nil {
 		return Result{}, err
 	}
-	return Run(ctx, client, p)
+	result, err := Run(ctx, client, p)
+	if !ps.wasMisled(ctx, result) {
+		return result, err
+	}
+	p, err = Plan(ctx, client, desired, opts, members...)
+	if err != nil {
+		return withEarlierWrites(Result{}, result), err
+	}
+	again, err := Run(ctx, client, p)
+	return withEarlierWrites(again, result), err
 }
 
 // ReconcileOne is [Reconcile] for one Service. It returns the Service as stored, with its
@@ -70,17 +80,7 @@ func Plan(
 	ctx context.Context, client Client, desired []*corev1.Service, opts plan.Options, members ...Member,
 ) (plan.Plan, error) {
 	ps := pass{client: client, desired: desired, opts: opts}
-	ps.members, ps.backends = splitMembers(members, &opts)
-	var err error
-	ps.planner, err = plan.NewPlanner(desired, opts, ps.members...)
-	if err != nil {
-		return plan.Plan{}, err
-	}
-	p, err := ps.plan(ctx)
-	if err != nil {
-		return plan.Plan{}, err
-	}
-	return p, nil
+	return ps.planFor(ctx, members)
 }
 
 // Teardown deletes all the Services that have the exact claim, even for an owner
@@ -118,41 +118,53 @@ func Gather(
 	if err != nil {
 		return nil, err
 	}
-	live, _, err := read(ctx, reader, planner.Query())
-	return live, err
+	found, err := read(ctx, reader, planner.Query())
+	return found.live, err
 }
 
-// read returns the Services of a query, and how many of the first came from its lists.
-func read(ctx context.Context, reader Reader, query plan.Query) (live []*corev1.Service, fromLists int, err error) {
+// reading is the answer to a query.
+type reading struct {
+	// live starts with the Services from the lists, which fromLists counts.
+	live      []*corev1.Service
+	fromLists int
+	// absent has the names that no get found.
+	absent []types.NamespacedName
+}
+
+func read(ctx context.Context, reader Reader, query plan.Query) (reading, error) {
 	if reader == nil {
-		return nil, 0, missing("Reader")
+		return reading{}, missing("Reader")
 	}
+	var found reading
 	seen := map[types.NamespacedName]bool{}
 	add := func(services ...*corev1.Service) {
 		for _, svc := range services {
 			if svc != nil && !seen[shape.Key(svc)] {
 				seen[shape.Key(svc)] = true
-				live = append(live, svc)
+				found.live = append(found.live, svc)
 			}
 		}
 	}
 	for _, namespace := range query.List {
 		listed, err := reader.List(ctx, namespace, query.Selector)
 		if err != nil {
-			return nil, 0, fmt.Errorf("list Services in namespace %q: %w", namespace, err)
+			return reading{}, fmt.Errorf("list Services in namespace %q: %w", namespace, err)
 		}
 		add(listed...)
 	}
-	fromLists = len(live)
+	found.fromLists = len(found.live)
 	for _, key := range query.Get {
 		if seen[key] {
 			continue
 		}
 		svc, err := getOrNil(ctx, reader, key)
 		if err != nil {
-			return nil, 0, err
+			return reading{}, err
+		}
+		if svc == nil {
+			found.absent = append(found.absent, key)
 		}
 		add(svc)
 	}
-	return live, fromLists, nil
+	return found, nil
 }

@@ -81,6 +81,7 @@ func (o Outcome) String() string {
 type Result struct {
 	// Outcomes has an entry for each step, in order. The step that stands for the slices of a
 	// Service has one for each of those instead, and a Service that is put back has one more.
+	// If a refused create led to a second plan, the writes that had gone through come first.
 	Outcomes []Outcome
 	// SkippedBackends and Warnings are as in [plan.Plan].
 	SkippedBackends field.ErrorList

@@ -30,7 +30,7 @@ func (r Result) Retry(err error) (after time.Duration, failure error) {
 	after = r.RequeueAfter
 	for _, outcome := range r.Outcomes {
 		if outcome.State == Refused && outcome.Step.Action != plan.Invalid {
-			after = sooner(after, policy.RefusalPoll)
+			after = policy.Sooner(after, policy.RefusalPoll)
 		}
 	}
 	return after, nil

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -55,6 +54,9 @@ import (
 //
 // A Service that was recreated or put back has a new UID and an empty status.
 func Run(ctx context.Context, applier Applier, p plan.Plan) (Result, error) {
+	if result, isQuiet := quietResult(p); isQuiet {
+		return result, nil
+	}
 	r := newRunner(applier, p)
 	var errs []error
 	for i := range p.Steps {
@@ -63,6 +65,27 @@ func Run(ctx context.Context, applier Applier, p plan.Plan) (Result, error) {
 	}
 	errs = append(errs, r.finishBridges(ctx)...)
 	return r.result, policy.JoinErrors(errs)
+}
+
+// quietResult is a short cut past the runner, for a plan that finds every Service as desired.
+func quietResult(p plan.Plan) (result Result, isQuiet bool) {
+	for i := range p.Steps {
+		step := &p.Steps[i]
+		isSettled := step.Action == plan.None && step.Err == nil && !step.HasFailed && !step.IsBehind && step.Wait == 0
+		if !isSettled || step.Service != nil || step.Later != nil || step.IsUndesired || hasBridgeNote(step.Live) {
+			return Result{}, false
+		}
+	}
+	result = emptyResult(p)
+	for i := range p.Steps {
+		step := &p.Steps[i]
+		outcome := Outcome{Step: *step, State: Unchanged, Stored: step.Live}
+		if step.Kind == "" && isStanding(step.Live) {
+			outcome.existing = step.Live
+		}
+		result.Outcomes = append(result.Outcomes, outcome)
+	}
+	return result, true
 }
 
 // RunEach is [Run] for a controller that applies other objects between its Services.
@@ -146,11 +169,16 @@ func newRunner(applier Applier, p plan.Plan) *runner {
 		client:   asClient(applier),
 		steps:    p.Steps,
 		services: map[types.NamespacedName]progress{},
-		result: Result{
-			Outcomes:        make([]Outcome, 0, len(p.Steps)),
-			SkippedBackends: slices.Clone(p.SkippedBackends),
-			Warnings:        slices.Clone(p.Warnings),
-		},
+		result:   emptyResult(p),
+	}
+}
+
+// emptyResult returns the result of a plan before its first step.
+func emptyResult(p plan.Plan) Result {
+	return Result{
+		Outcomes:        make([]Outcome, 0, len(p.Steps)),
+		SkippedBackends: slices.Clone(p.SkippedBackends),
+		Warnings:        slices.Clone(p.Warnings),
 	}
 }
 
@@ -179,9 +207,9 @@ func (r *runner) conclude(ctx context.Context, outcome Outcome) []error {
 // record adds an outcome to the result, and returns its share of the error.
 func (r *runner) record(outcome Outcome) []error {
 	step := &outcome.Step
-	r.result.RequeueAfter = sooner(r.result.RequeueAfter, step.Wait)
+	r.result.RequeueAfter = policy.Sooner(r.result.RequeueAfter, step.Wait)
 	if outcome.State == Hidden {
-		r.result.RequeueAfter = sooner(r.result.RequeueAfter, policy.NextPass)
+		r.result.RequeueAfter = policy.Sooner(r.result.RequeueAfter, policy.NextPass)
 	}
 	if step.Kind == "" {
 		outcome.existing = r.recordService(&outcome)
@@ -288,14 +316,6 @@ func (r *runner) mustSkip(step *plan.Step) bool {
 	}
 	isStopped := func(key types.NamespacedName) bool { return r.services[key].isStopped }
 	return isStopped(step.Key) || slices.ContainsFunc(step.Needs, isStopped)
-}
-
-// sooner returns the shorter of two waits, where zero is no wait at all.
-func sooner(a, b time.Duration) time.Duration {
-	if a <= 0 || b <= 0 {
-		return max(a, b, 0)
-	}
-	return min(a, b)
 }
 
 func outcomeOfError(step plan.Step, err error) Outcome {

@@ -5,18 +5,27 @@ import (
 	"reflect"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// cache returns what a pass reads from first.
-func (s *Services) cache() client.Reader { return cacheReader{cache: s.client, server: s.server()} }
+// cache returns what a pass reads from first. What that returns is the caller's to edit.
+func (s *Services) cache() cacheReader { return cacheReader{cache: s.client, server: s.server()} }
 
 // cacheReader reads from the manager's cache, and from the server in a namespace that the cache does not watch.
-type cacheReader struct{ cache, server client.Reader }
+type cacheReader struct {
+	cache, server client.Reader
+	// lends is true if the cache is to make no copies, so that nothing that it returns may be edited.
+	lends bool
+}
 
 func (r cacheReader) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
-	err := r.cache.Get(ctx, key, obj, append(opts, untracked{})...)
+	cacheOpts := append(opts, untracked{})
+	if r.lends {
+		cacheOpts = append(cacheOpts, client.UnsafeDisableDeepCopy)
+	}
+	err := r.cache.Get(ctx, key, obj, cacheOpts...)
 	if isOutsideCache(err) {
 		return r.server.Get(ctx, key, obj, opts...)
 	}
@@ -24,13 +33,23 @@ func (r cacheReader) Get(ctx context.Context, key client.ObjectKey, obj client.O
 }
 
 func (r cacheReader) List(ctx context.Context, list client.ObjectList, opts ...client.ListOption) error {
-	err := r.cache.List(ctx, list, append(opts, untracked{})...)
+	cacheOpts := append(opts, untracked{})
+	if r.lends {
+		cacheOpts = append(cacheOpts, client.UnsafeDisableDeepCopy)
+	}
+	err := r.cache.List(ctx, list, cacheOpts...)
 	if !isOutsideCache(err) {
 		return err
 	}
 	unindexed := (&client.ListOptions{}).ApplyOptions(opts)
 	unindexed.FieldSelector = nil // The server has no index.
 	return r.server.List(ctx, list, unindexed)
+}
+
+// cacheShowsAll reports whether Services are read from a cache that is not limited to some of them.
+// A cache does not tell its selectors, so the sign is that it shows the API server's own Service.
+func (s *Services) cacheShowsAll(ctx context.Context) bool {
+	return s.readsFromCache() && s.client.Get(ctx, apiServerKey, &corev1.Service{}, untracked{}) == nil
 }
 
 // isOutsideCache goes by the text, since the cache's error has no type.

@@ -15,8 +15,28 @@ import (
 
 // Client returns the client that the other methods use, for calls of package
 // [apply] that you make yourself.
-func (s *Services) Client() apply.Funcs {
-	cache := reader{from: s.cache(), index: s.index}
+func (s *Services) Client() apply.Funcs { return s.clientOver(s.cache()) }
+
+// borrowingClient is Client for our own passes, which edit nothing that they read and copy what
+// they return. So the cache need not copy too.
+func (s *Services) borrowingClient() apply.Funcs { return s.clientOver(s.borrowedCache()) }
+
+func (s *Services) borrowedCache() cacheReader {
+	cache := s.cache()
+	cache.lends = s.mayBorrow
+	return cache
+}
+
+// newPassClient is borrowingClient for [Services.Apply], whose pass decides for itself whether to ask
+// the server for a Service that the cache lacks.
+func (s *Services) newPassClient() apply.Client {
+	funcs := s.borrowingClient()
+	funcs.GetFunc = reader{from: s.borrowedCache()}.Get
+	return funcs
+}
+
+func (s *Services) clientOver(from cacheReader) apply.Funcs {
+	cache := reader{from: from, index: s.index}
 	funcs := apply.Funcs{
 		GetFunc:          cache.Get,
 		ListFunc:         cache.List,
@@ -27,10 +47,13 @@ func (s *Services) Client() apply.Funcs {
 		UpdateStatusFunc: s.updateStatus,
 		DeleteFunc:       s.delete,
 		UncachedReader:   reader{from: s.server()},
-		Endpoints:        s.EndpointsClient(),
+		Endpoints:        s.endpointsClientOver(from),
+	}
+	if s.store != nil {
+		funcs.ListFunc = s.store.lister(cache, from.lends)
 	}
 	if s.opts.APIReader != nil {
-		funcs.GetFunc = s.getEvenIfHidden
+		funcs.GetFunc = s.evenIfHidden(cache)
 		funcs.ConfirmOwnerFunc = s.confirmOwner
 	}
 	return funcs
@@ -73,14 +96,16 @@ func (r reader) List(ctx context.Context, namespace string, selector labels.Sele
 	return services, nil
 }
 
-// getEvenIfHidden costs one request for each Service that is about to be created.
-// Without it, one that the cache filters out would meet a failing create on every pass.
-func (s *Services) getEvenIfHidden(ctx context.Context, key types.NamespacedName) (*corev1.Service, error) {
-	svc, err := reader{from: s.cache()}.Get(ctx, key)
-	if apierrors.IsNotFound(err) {
-		return reader{from: s.opts.APIReader}.Get(ctx, key)
+// evenIfHidden returns a Get that asks the server for what the cache lacks. Without that, a
+// Service that the cache filters out would meet a failing create on every pass.
+func (s *Services) evenIfHidden(cache reader) func(context.Context, types.NamespacedName) (*corev1.Service, error) {
+	return func(ctx context.Context, key types.NamespacedName) (*corev1.Service, error) {
+		svc, err := cache.Get(ctx, key)
+		if apierrors.IsNotFound(err) {
+			return reader{from: s.opts.APIReader}.Get(ctx, key)
+		}
+		return svc, err
 	}
-	return svc, err
 }
 
 func (s *Services) create(ctx context.Context, svc *corev1.Service) (*corev1.Service, error) {

@@ -54,13 +54,16 @@ func (s *Services) EnqueueSliceOwners(ownerType client.Object) (handler.EventHan
 
 // EndpointsClient returns the client that [Services.ReconcileEndpoints] uses. It lists
 // slices from the cache, and always updates them, whatever [Options].Patch says.
-func (s *Services) EndpointsClient() apply.EndpointsClient {
-	return sliceClient{client: s.client, cache: s.cache(), server: s.server()}
+func (s *Services) EndpointsClient() apply.EndpointsClient { return s.endpointsClientOver(s.cache()) }
+
+func (s *Services) endpointsClientOver(cache cacheReader) apply.EndpointsClient {
+	return sliceClient{client: s.client, cache: cache, index: s.slices, server: s.server()}
 }
 
 type sliceClient struct {
 	client client.Client
 	cache  client.Reader
+	index  *sliceIndex
 	// server also answers the get of an Endpoints object, which would otherwise start a watch of them all.
 	server client.Reader
 }
@@ -75,7 +78,11 @@ func (c sliceClient) ListSlices(
 	namespace string,
 	selector labels.Selector,
 ) ([]*discoveryv1.EndpointSlice, error) {
-	return listSlices(ctx, c.cache, namespace, selector)
+	slices, err := listSlices(ctx, c.cache, c.index.current(), namespace, selector)
+	if err == nil {
+		c.index.addOnce(ctx, namespace)
+	}
+	return slices, err
 }
 
 func (c sliceClient) ListSlicesUncached(
@@ -83,7 +90,7 @@ func (c sliceClient) ListSlicesUncached(
 	namespace string,
 	selector labels.Selector,
 ) ([]*discoveryv1.EndpointSlice, error) {
-	return listSlices(ctx, c.server, namespace, selector)
+	return listSlices(ctx, c.server, "", namespace, selector)
 }
 
 func (c sliceClient) Uncached() apply.Reader { return reader{from: c.server} }
@@ -91,6 +98,7 @@ func (c sliceClient) Uncached() apply.Reader { return reader{from: c.server} }
 func listSlices(
 	ctx context.Context,
 	from client.Reader,
+	index labelIndex,
 	namespace string,
 	selector labels.Selector,
 ) ([]*discoveryv1.EndpointSlice, error) {
@@ -98,7 +106,10 @@ func listSlices(
 		return nil, nil
 	}
 	var list discoveryv1.EndpointSliceList
-	if err := from.List(ctx, &list, &client.ListOptions{Namespace: namespace, LabelSelector: selector}); err != nil {
+	err := from.List(ctx, &list, &client.ListOptions{
+		Namespace: namespace, LabelSelector: selector, FieldSelector: index.candidatesFor(selector),
+	})
+	if err != nil {
 		return nil, err
 	}
 	slices := make([]*discoveryv1.EndpointSlice, len(list.Items))

@@ -47,10 +47,11 @@ func addTargetCluster(
 		return targetCluster{}, fmt.Errorf("set up the targets' cluster: %w", err)
 	}
 	services := NewForClient(c.GetClient(), Options{Name: name, APIReader: c.GetAPIReader()})
-	return targetCluster{cache: c.GetCache(), client: services.Client()}, nil
+	services.mayBorrow = true
+	return targetCluster{cache: c.GetCache(), client: services.borrowingClient()}, nil
 }
 
-// isAPIServer reports whether a key is that of the Service by which a cluster's pods reach its own API server.
-func isAPIServer(key types.NamespacedName) bool {
-	return key == types.NamespacedName{Namespace: metav1.NamespaceDefault, Name: "kubernetes"}
-}
+// apiServerKey is that of the Service by which a cluster's pods reach its own API server.
+var apiServerKey = types.NamespacedName{Namespace: metav1.NamespaceDefault, Name: "kubernetes"}
+
+func isAPIServer(key types.NamespacedName) bool { return key == apiServerKey }

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/svckit/svckit/internal/detail"
 	"github.com/svckit/svckit/ownership"
 	"github.com/svckit/svckit/servicegen"
 	"github.com/svckit/svckit/servicegen/apply"
@@ -39,6 +40,12 @@ func (s *Services) Reconcile(
 // Apply is [apply.Reconcile] for the owner. Call it when you need the Result, for
 // a condition or a Service's address, and then pass that to [Services.Report].
 // With pruning on, desired must be all of the owner's Services, as for [Services.Reconcile].
+//
+// A pass that finds no change sends no request, and an ordinary create or update sends one. If a create
+// is refused, the Service is read from the server, and the pass plans again if it is there. The read comes
+// first if the cache is limited by labels or namespaces, if the Service pins a node port or an address,
+// or if the pass has more to do than to create. A cache whose selector lets default/kubernetes through is
+// taken to be unlimited, so each pass for a Service that it hides starts with a refused create.
 func (s *Services) Apply(
 	ctx context.Context,
 	owner client.Object,
@@ -49,7 +56,10 @@ func (s *Services) Apply(
 	if err != nil {
 		return apply.Result{}, err
 	}
-	return apply.Reconcile(ctx, s.Client(), desired, opts, members...)
+	if s.opts.APIReader != nil {
+		opts.CacheShowsAll = func() bool { return s.cacheShowsAll(ctx) }
+	}
+	return apply.Reconcile(ctx, s.passClient(), desired, opts, members...)
 }
 
 // ApplySet is [Services.Apply] for the Services that a Set describes. It fills in the Set's Owner
@@ -111,7 +121,7 @@ func (s *Services) Generate(workload client.Object, opts servicegen.Options) ([]
 	if err != nil {
 		return nil, err
 	}
-	w, err := servicegen.FromKind(workload, kind)
+	w, err := servicegen.FromKind(detail.Borrowed{Object: workload}, kind)
 	if err != nil {
 		return nil, err
 	}

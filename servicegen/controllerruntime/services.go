@@ -1,11 +1,15 @@
 package controllerruntime
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"path"
 	"strings"
+	"sync"
 
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
@@ -15,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/svckit/svckit/internal/names"
+	"github.com/svckit/svckit/servicegen/apply"
 	"github.com/svckit/svckit/servicegen/plan"
 )
 
@@ -31,7 +36,8 @@ type Options struct {
 	// [New] fills in Merge.ServerVersion if it is nil.
 	Plan plan.Options
 	// Client makes [New] use a client of your own, such as one with hooks, and not the manager's. It
-	// must read from the manager's cache or from the server. Its hooks also see the dry runs.
+	// must read from the manager's cache or from the server. Its hooks see every list from the cache,
+	// which a pass otherwise takes straight from the informer, and also the dry runs.
 	Client client.Client
 	// APIReader reads from the server. [New] defaults it to the manager's.
 	APIReader client.Reader
@@ -50,7 +56,17 @@ type Options struct {
 type Services struct {
 	client client.Client
 	opts   Options
-	index  labelIndex
+	// mayBorrow is true if the client is the manager's. One of the author's may edit what it reads.
+	mayBorrow bool
+	// A list of Services uses store if there is one, and else index.
+	store *serviceStore
+	index labelIndex
+	// slices is nil without a manager.
+	slices *sliceIndex
+
+	// These two do their work on first use.
+	readsFromCache func() bool
+	passClient     func() apply.Client
 }
 
 // New returns Services that use the manager's client, cache and Scheme. It asks
@@ -66,7 +82,8 @@ func New(mgr manager.Manager, opts Options) (*Services, error) {
 	if opts.APIReader == nil {
 		opts.APIReader = mgr.GetAPIReader()
 	}
-	if opts.Client == nil {
+	isManagersClient := opts.Client == nil
+	if isManagersClient {
 		opts.Client = mgr.GetClient()
 	}
 	var err error
@@ -76,13 +93,6 @@ func New(mgr manager.Manager, opts Options) (*Services, error) {
 			return nil, fmt.Errorf("ask the API server for its version: %w", err)
 		}
 	}
-	var index labelIndex
-	if opts.Plan.Prune && readsServicesFromCache(opts.Client) {
-		index, err = addLabelIndex(mgr.GetFieldIndexer())
-		if err != nil {
-			return nil, fmt.Errorf("index Services by their labels: %w", err)
-		}
-	}
 	if opts.Recorder == nil {
 		opts.Recorder, err = startRecorder(mgr, opts.Name)
 		if err != nil {
@@ -90,7 +100,16 @@ func New(mgr manager.Manager, opts Options) (*Services, error) {
 		}
 	}
 	services := NewForClient(opts.Client, opts)
-	services.index = index
+	services.mayBorrow = isManagersClient
+	services.slices = &sliceIndex{indexer: mgr.GetFieldIndexer(), client: opts.Client}
+	services.readsFromCache = sync.OnceValue(func() bool {
+		return readsFromCache(context.Background(), opts.Client, &corev1.ServiceList{}, metav1.NamespaceAll)
+	})
+	if opts.Plan.Prune && services.readsFromCache() {
+		if err := services.indexServices(mgr.GetCache()); err != nil {
+			return nil, fmt.Errorf("index Services by their labels: %w", err)
+		}
+	}
 	return services, nil
 }
 
@@ -102,7 +121,9 @@ func NewForClient(c client.Client, opts Options) *Services {
 	if opts.Name != "" {
 		c = client.WithFieldOwner(c, opts.Name)
 	}
-	return &Services{client: c, opts: opts}
+	s := &Services{client: c, opts: opts, readsFromCache: func() bool { return false }}
+	s.passClient = sync.OnceValue(s.newPassClient)
+	return s
 }
 
 // within returns name, or a stand-in of at most 63 bytes if it has more than limit.

@@ -75,7 +75,7 @@ func AddSyncer(mgr manager.Manager, host *rest.Config, opts SyncOptions) (*Synce
 	}
 	s := &Syncer{
 		pairs: &syncer.Syncer{
-			Source:  sources.Client(),
+			Source:  sources.borrowingClient(),
 			Target:  targets.client,
 			Options: opts.Translate,
 		},

@@ -156,7 +156,7 @@ func (p *mirrorPass) add(result apply.Result, err error) {
 	p.result.Outcomes = append(p.result.Outcomes, result.Outcomes...)
 	p.result.SkippedBackends = append(p.result.SkippedBackends, result.SkippedBackends...)
 	p.result.Warnings = append(p.result.Warnings, result.Warnings...)
-	p.result.RequeueAfter = sooner(p.result.RequeueAfter, result.RequeueAfter)
+	p.result.RequeueAfter = policy.Sooner(p.result.RequeueAfter, result.RequeueAfter)
 	if err != nil {
 		p.errs = append(p.errs, err)
 	}

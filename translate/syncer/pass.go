@@ -67,7 +67,7 @@ func (p *pass) isQuiet(plans []translate.SidePlan) bool {
 	}
 	// A State that later decides on a write must not come from a stale read.
 	reliesOnState := p.Options.CallerKeepsState || p.Options.DeleteSource
-	return !reliesOnState || plans[0].State.String() == p.state.String()
+	return !reliesOnState || plans[0].State.Equal(p.state)
 }
 
 // isTargetHere reports whether a source is some tenant's target in the very cluster that we write to.
@@ -178,7 +178,7 @@ func (p *pass) syncStatus(ctx context.Context, pair translate.Pair) error {
 }
 
 func (p *pass) keep(ctx context.Context, state translate.State) error {
-	if state.String() == p.state.String() {
+	if state.Equal(p.state) {
 		return nil
 	}
 	if err := p.store().Save(ctx, p.source, state); err != nil {

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
 	"github.com/svckit/svckit/internal/text"
@@ -137,12 +138,4 @@ func (r *Result) addAll(other Result) {
 	r.requeue(other.RequeueAfter)
 }
 
-func (r *Result) requeue(after time.Duration) { r.RequeueAfter = sooner(r.RequeueAfter, after) }
-
-// sooner returns the shorter of two waits, where zero is no wait at all.
-func sooner(a, b time.Duration) time.Duration {
-	if a == 0 || b == 0 {
-		return max(a, b)
-	}
-	return min(a, b)
-}
+func (r *Result) requeue(after time.Duration) { r.RequeueAfter = policy.Sooner(r.RequeueAfter, after) }

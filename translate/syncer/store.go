@@ -33,7 +33,7 @@ func (m *memoryStore) Load(_ context.Context, source types.NamespacedName) (tran
 func (m *memoryStore) Save(_ context.Context, source types.NamespacedName, state translate.State) error {
 	m.mutex.Lock()
 	defer m.mutex.Unlock()
-	if state.String() == "" {
+	if state.Equal(translate.State{}) {
 		delete(m.states, source)
 		return nil
 	}
