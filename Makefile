@@ -79,10 +79,12 @@ bench: $(BENCHSTAT)
 	$(call find-assets,$(firstword $(KUBERNETES_VERSIONS))); export KUBEBUILDER_ASSETS=$$assets; \
 	for round in $$(seq $(BENCHCOUNT)); do \
 		go -C internal/conformance test -run '^$$' -bench 'Unchanged|Shuffled|LargeSet' -benchtime 300ms .; \
+		go -C internal/conformance test -run '^$$' -bench QuietPass -benchtime 1s .; \
 		go test -run '^$$' -bench . -benchtime 300ms ./...; \
 	done > bench.txt; \
+	$(BENCHSTAT) -filter '.name:QuietPass' -row /work -col /owners bench.txt; \
 	$(BENCHSTAT) -filter '.name:Unchanged' -table /ports -row /by bench.txt; \
-	$(BENCHSTAT) -filter '-.name:Unchanged' bench.txt; \
+	$(BENCHSTAT) -filter '-.name:(Unchanged OR QuietPass)' bench.txt; \
 	go -C internal/conformance test -run '^$$' -bench Operator -benchtime 1x -timeout=1h .
 
 # Rewrites the lists of exported names in testdata/api.

@@ -136,7 +136,7 @@ func TestAdapter(t *testing.T) {
 }
 
 // startManager returns the function that stops it, which the test's end calls too.
-func startManager(t *testing.T, manager ctrl.Manager) func() {
+func startManager(t testing.TB, manager ctrl.Manager) func() {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() { done <- manager.Start(ctx) }()
