@@ -429,6 +429,19 @@ func TestPlans(t *testing.T) {
 	}
 }
 
+func TestAManifestIsTheOwnerThatTheLiveServicesName(t *testing.T) {
+	stored := strings.Replace(shop(), "  name: web\n", "  name: web\n  uid: u1\n", 1)
+	applied := succeed(t, stored, "-")
+	require.Contains(t, applied, "uid: u1")
+	live := filepath.Join(t.TempDir(), "live.yaml")
+	require.NoError(t, os.WriteFile(live, []byte(applied), 0o600))
+
+	var steps []struct{ Action plan.Action }
+	require.NoError(t, json.Unmarshal([]byte(succeed(t, shop(), "-o", "json", "-live", live, "-")), &steps))
+
+	assert.Equal(t, []struct{ Action plan.Action }{{plan.None}, {plan.None}}, steps)
+}
+
 func TestColour(t *testing.T) {
 	for _, c := range []struct {
 		name       string
