@@ -101,7 +101,10 @@ func newGenerator(w *Workload, opts Options) (*generator, field.ErrorList, error
 		annotations: opts.Inherit.inherited(opts.Inherit.Annotations, w.Annotations),
 	}
 	var errs field.ErrorList
-	if g.isDefault {
+	switch {
+	case g.isDefault && w.StatefulSet == nil:
+		g.templates = plainDefault
+	case g.isDefault:
 		g.templates = []Template{DefaultTemplate(*w)}
 		errs = validateServiceName(g.templates[0].Name)
 		if len(errs) > 0 {
@@ -113,6 +116,9 @@ func newGenerator(w *Workload, opts Options) (*generator, field.ErrorList, error
 	}
 	return g, errs, nil
 }
+
+// plainDefault is the default template of every workload but a StatefulSet. It is never edited.
+var plainDefault = []Template{DefaultTemplate(Workload{})}
 
 // DefaultTemplate returns the one [Template] that zero options stand for, so that you
 // can change it or list others beside it. Once listed, it needs ports like any other.

@@ -48,7 +48,7 @@ func (g *generator) podTemplate(t *Template) podtemplate.Template {
 	named := declaredPorts(g.workload.Containers)
 	// Other pods that a selector of the author's finds may not have the names.
 	findsOtherPods := len(t.Spec.Selector) > 0 && !g.selectsOnlyOwnPods(t.Spec.Selector)
-	var template podtemplate.Template
+	template := make(podtemplate.Template, 0, min(len(named), podtemplate.MaxPorts))
 	for c, declared := range notedPorts(g.workload) {
 		port := podtemplate.Port{
 			ID: shape.PortID{Number: declared.ContainerPort, Protocol: shape.Protocol(declared.Protocol)},

@@ -67,20 +67,26 @@ func Compute(desired, live []*corev1.Service, opts Options, members ...Member) (
 	return p.compute(live)
 }
 
-// compute is Compute with checked options. The numbers are those in the comment there.
+// compute is Compute with checked options, and edits p. The numbers are those in the comment there.
 func (p *planner) compute(live []*corev1.Service) (Plan, error) {
 	unmatched := make(map[types.NamespacedName]*corev1.Service, len(live))
 	if err := index(live, unmatched); err != nil {
 		return Plan{}, err
 	}
-	p, rollouts := p.followPods(unmatched)
+	set, rollouts := p.followPods(unmatched)
+	p.set = set
 	p.merger.notedForSet = p.notePrefixes(live)
 
 	// 1. The desired Services.
-	steps := make([]Step, 0, len(p.set))
+	steps := []Step{}
 	for i := range p.set {
 		key := shape.Key(p.set[i].Service)
-		steps = append(steps, p.planMember(&p.set[i], unmatched[key])...)
+		own := p.planMember(&p.set[i], unmatched[key])
+		if i == 0 {
+			steps = slices.Grow(own, len(p.set)-1) // A step is large, and most sets have one Service.
+		} else {
+			steps = append(steps, own...)
+		}
 		delete(unmatched, key)
 	}
 	if err := p.validateUnheld(steps); err != nil {

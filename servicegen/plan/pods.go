@@ -15,9 +15,9 @@ import (
 // rollouts has the reason for each Service that waits for its old pods to go.
 type rollouts map[types.NamespacedName]string
 
-// followPods returns the planner for what each member should be, given the pods that it has now.
+// followPods returns what each member should be, given the pods that it has now.
 // A member that is there only for old pods, which need nothing of it, is left out.
-func (p *planner) followPods(live map[types.NamespacedName]*corev1.Service) (*planner, rollouts) {
+func (p *planner) followPods(live map[types.NamespacedName]*corev1.Service) ([]Member, rollouts) {
 	var set []Member
 	var waiting rollouts
 	for i, member := range p.set {
@@ -39,11 +39,9 @@ func (p *planner) followPods(live map[types.NamespacedName]*corev1.Service) (*pl
 		}
 	}
 	if set == nil {
-		return p, nil
+		return p.set, nil
 	}
-	own := *p
-	own.set = set
-	return &own, waiting
+	return set, waiting
 }
 
 func (m *merger) follow(desired, live *corev1.Service) podtemplate.Followed {

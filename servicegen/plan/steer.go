@@ -15,7 +15,7 @@ var steerPath = field.NewPath("Steer")
 
 // validateSteer refuses the settings under which a steered field would never be written.
 func (m *Member) validateSteer() field.ErrorList {
-	errs := rules.ValidateFields(m.Steer, steerPath.String())
+	errs := rules.ValidateFields(m.Steer, "Steer")
 	switch {
 	case len(m.Steer) == 0:
 	case !m.CreateOnly:
