@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/svckit/svckit/internal/shape"
+	"github.com/svckit/svckit/servicegen/apply"
 )
 
 // Options describe the cluster. The zero value is a dual-stack Kubernetes 1.34.
@@ -41,16 +42,24 @@ type Options struct {
 // The methods of its [Spy] are for the code under test. Seed, Edit, Remove,
 // Service and Services are for the test itself: they follow the same rules, but
 // are not counted and meet no faults.
+//
+// It knows no owners, so its ConfirmOwner gives [errors.ErrUnsupported].
 type Server struct {
 	*Spy
+	endpointsClient
+
 	store  *store
 	slices *sliceStore
 }
 
+// endpointsClient gives the embedded field a name other than that of the method EndpointsClient.
+type endpointsClient = apply.EndpointsClient
+
 // NewServer returns an empty Server.
 func NewServer(opts Options) *Server {
 	s := newStore(opts)
-	return &Server{Spy: NewSpy(s), store: s, slices: newSliceStore(s)}
+	spy, slices := NewSpy(s), newSliceStore(s)
+	return &Server{Spy: spy, endpointsClient: spiedSlices{spy: spy, store: slices}, store: s, slices: slices}
 }
 
 // Patch applies a JSON merge patch. It is counted as a write.
