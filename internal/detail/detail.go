@@ -64,6 +64,8 @@ type Step struct {
 	// NeedsProof marks a step that a cache must not decide.
 	NeedsProof bool
 
+	// Adopts marks an update of a Service that is ours only once the update has landed.
+	Adopts bool
 	// IsUndesired marks a step for a Service that is not in the desired set.
 	IsUndesired bool
 	// IsHeld is true if neither the Service nor its slices may be written.

@@ -374,3 +374,21 @@ func TestBackendsAreNotPlannedFromAStaleCopyOfTheService(t *testing.T) {
 	assert.Empty(t, server.Writes())
 	assert.Len(t, server.Slices(), 2)
 }
+
+func TestAServiceWhoseAdoptionFailsGetsNoSlices(t *testing.T) {
+	server := servicetest.NewServer(servicetest.Options{})
+	require.NoError(t, server.Seed(fixture.Service("db", "selector: null")))
+	server.Inject(1, servicetest.FailBefore(errForbidden))
+	opts := options()
+	opts.Ownership = ownership.Policy{Name: "shop", Takeover: ownership.Adopt}
+
+	result, err := apply.Reconcile(t.Context(), server, nil, opts, apply.Member{
+		Service:   fixture.Service("db", "selector: null"),
+		Backends:  []endpoints.Backend{{Address: "192.0.2.1"}},
+		Endpoints: endpoints.Options{Allow: endpoints.AnyAddress},
+	})
+
+	require.ErrorIs(t, err, errForbidden)
+	assert.Equal(t, []servicetest.Verb{servicetest.Update}, writeVerbs(server))
+	assert.Nil(t, result.Existing(fixture.Key("db")))
+}

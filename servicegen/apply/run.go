@@ -258,7 +258,7 @@ func (o *Outcome) survivor(live *corev1.Service) *corev1.Service {
 	switch {
 	case errors.As(o.Err, &undone):
 		return undone.Restored
-	case o.Step.Action == plan.Conflict, o.State == Hidden, o.State == NamespaceTerminating,
+	case o.Step.Action == plan.Conflict, o.Step.Adopts, o.State == Hidden, o.State == NamespaceTerminating,
 		errors.As(o.Err, new(*RecreateError)):
 		return nil
 	}

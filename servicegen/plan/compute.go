@@ -213,6 +213,7 @@ func (p *planner) planExisting(desired, live *corev1.Service) ([]Step, error) {
 	// A seed is a takeover of fields, and reads the managedFields that a cache may strip.
 	takesOver := own.judgement.Verdict != ownership.Ours || own.merger.usesSeedOn(live)
 	first.NeedsProof = own.staysOrphaned || first.Action.Writes() && takesOver
+	first.Adopts = own.judgement.Verdict == ownership.Unclaimed && first.Action == Update
 	if own.staysOrphaned {
 		first.Warnings = append(first.Warnings, orphanWarning)
 	}
