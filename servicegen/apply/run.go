@@ -32,6 +32,10 @@ import (
 // but no bridge stands for more than 30 seconds. If the time runs out during a step, the client is
 // called from a second goroutine.
 //
+// A Service with a ready backend is pruned only once each possible successor has one too. A Service
+// that selects other pods and has no backend at all, such as an idle canary's, counts as one only
+// during a rollout or in its first ten minutes.
+//
 // The Result is complete even with an error, which joins the refusals and the failures, and
 // spells out the first twenty. A create that merely finds its name taken, or a write that finds a
 // slice changed, is neither: that is the [Hidden] outcome and a short RequeueAfter.
