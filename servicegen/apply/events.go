@@ -72,6 +72,10 @@ func (o Outcome) Event() plan.Event {
 		}
 		message = o.String()
 	}
+	if o.State == NotKept {
+		notKept := firstFew(o.NotKept, " ", plan.Change.String)
+		message = describeDone(step, kind) + ", but the server stored it otherwise: " + notKept
+	}
 	event.Message = text.EventMessage(message)
 	return event
 }
