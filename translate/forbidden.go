@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/svckit/svckit/internal/cloud"
 	"github.com/svckit/svckit/internal/shape"
@@ -132,20 +133,39 @@ func withRestrictionsOf(source, copied *corev1.Service) *corev1.Service {
 }
 
 // closeAsAsked edits target to let in no one whom its refused source keeps out: by the same source ranges
-// if those are enough, and otherwise by giving up its load balancer and node ports.
+// and fewer ports if those are enough, and otherwise by giving up its load balancer and node ports.
 func (p *pass) closeAsAsked(target, wanted *corev1.Service) {
 	asked := withRestrictionsOf(p.Source, wanted)
 	asked.Spec.ExternalIPs = target.Spec.ExternalIPs // Those that are left are allowed, or not the source's.
 	if rangesKeepOut(asked, target) {
 		target.Spec.LoadBalancerSourceRanges = shape.SourceRanges(asked, rangesAnnotation)
 	}
+	keepsAPort := p.dropClosedPorts(&target.Spec, &wanted.Spec)
 	if !p.State.checksLabels {
 		return // An upgrade alone must not cost a load balancer that an earlier release has opened.
 	}
 	// The old load balancer would serve the pods of a source that has asked for another kind.
 	losesClass := shape.IsLoadBalancer(&target.Spec) &&
 		asked.Spec.LoadBalancerClass != nil && wanted.Spec.LoadBalancerClass == nil
-	if losesClass || keepsOut(asked, target) {
+	if losesClass || keepsOut(asked, target) || !keepsAPort && shape.HasNodePorts(&target.Spec) {
 		target.Spec.Type = corev1.ServiceTypeClusterIP
 	}
+}
+
+// dropClosedPorts edits target to lose the ports that wanted lacks. It gains none, as the refusal may
+// be for what was to guard them. A Service needs a port, so if none would be left it reports false.
+func (p *pass) dropClosedPorts(target, wanted *corev1.ServiceSpec) bool {
+	if !p.reaches(Target, plan.FieldPorts) {
+		return true
+	}
+	open := make(sets.Set[shape.PortID], len(wanted.Ports))
+	for i := range wanted.Ports {
+		open.Insert(shape.IDOf(&wanted.Ports[i]))
+	}
+	isClosed := func(port corev1.ServicePort) bool { return !open.Has(shape.IDOf(&port)) }
+	left := slices.DeleteFunc(slices.Clone(target.Ports), isClosed)
+	if len(left) > 0 {
+		target.Ports = left
+	}
+	return len(left) > 0
 }

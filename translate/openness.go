@@ -3,6 +3,7 @@ package translate
 import (
 	"slices"
 	"strings"
+	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -65,19 +66,21 @@ func isPrivate(svc *corev1.Service) bool {
 // choice such as "network: internal". Within a name, "private" more often speaks of the backends.
 func saysPrivate(key, value string) bool {
 	isOn := strings.EqualFold(value, "true") || cloud.Closes(key, value)
-	isSwitch := nameHas(key, "internal") || strings.HasSuffix(key, "private")
+	isSwitch := nameHas(key, "internal", "disable-public") || strings.HasSuffix(key, "private")
 	isChoice := slices.Contains([]string{"internal", "intranet", "private"}, strings.ToLower(value))
 	return (isOn && isSwitch || isChoice) && mayRestrict(key)
 }
 
 // listsClients reports whether an annotation has the source ranges of a provider that the table lacks.
 func listsClients(key, value string) bool {
-	if !nameHas(key, "source-range") || cloud.Closes(key, value) {
+	if !nameHas(key, "source-range", "allow-rules", "-acl") || !mayRestrict(key) || cloud.Closes(key, value) {
 		return false
 	}
+	// Providers write plain lists, JSON, and rules such as "cidr:10.0.0.0/8".
+	isSeparator := func(r rune) bool { return r == ',' || r == '"' || unicode.IsSpace(r) }
 	isLimited := false
-	for text := range strings.SplitSeq(value, ",") {
-		if prefix, ok := shape.ParseCIDR(strings.TrimSpace(text)); ok && prefix.Bits() == 0 {
+	for text := range strings.FieldsFuncSeq(value, isSeparator) {
+		if prefix, ok := shape.ParseCIDR(strings.TrimPrefix(text, "cidr:")); ok && prefix.Bits() == 0 {
 			return false
 		} else if ok {
 			isLimited = true

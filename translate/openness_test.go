@@ -30,6 +30,9 @@ func TestARunningLoadBalancerIsClosedForAnyCloud(t *testing.T) {
 		{"a value that says intranet", cloudPrefix + "alibaba-cloud-loadbalancer-address-type: intranet", true},
 		{"a provider's own source ranges", "lb.example.com/source-ranges: 10.0.0.0/8", true},
 		{"a provider that only its prefix shows", "loadbalancer.example.com/network: private", true},
+		{"a name that turns the public network off", "load-balancer.hetzner.cloud/disable-public-network: 'true'", true},
+		{"rules that allow a range", cloudPrefix + "do-loadbalancer-allow-rules: 'cidr:10.0.0.0/8'", true},
+		{"a list of ranges in JSON", cloudPrefix + `linode-loadbalancer-firewall-acl: '{"allowList":{"ipv4":["10.0.0.0/8"]}}'`, true},
 		{"internal is turned off", cloudPrefix + "openstack-internal-load-balancer: 'false'", false},
 		{"a known cloud's internal is turned off", cloudPrefix + "aws-load-balancer-internal: 'false'", false},
 		{"a setting for the backends", "load-balancer.hetzner.cloud/use-private-ip: 'true'", false},
@@ -81,6 +84,17 @@ func TestATargetIsAsClosedAsItsSource(t *testing.T) {
 			synced(gkeInternal), usePreset(strict.Untrusted), settlesSomehow,
 			annotate(source, "networking.gke.io/internal-load-balancer-allow-global-access: 'true'"),
 			rests(stops(wouldOpen, invalidSource)), has(target, gkeInternal),
+		}},
+		{"a port that a refused source closes goes, and one that it opens waits", strict, []act{
+			synced(lb + ", ports: [{name: a, port: 80}, {name: b, port: 9000}]"),
+			annotate(source, harmless), rests(stops(wouldOpen, invalidSource)),
+			spec(source, "ports: [{name: a, port: 80}, {name: c, port: 22}]"), stops(wouldOpen, updateTarget, invalidSource),
+			has(target, lb+", ports: [{name: a, port: 80}]"), rests(stops(wouldOpen, invalidSource)),
+		}},
+		{"a refused source that closes every port loses its load balancer", strict, []act{
+			synced(lb), annotate(source, harmless), rests(stops(wouldOpen, invalidSource)),
+			spec(source, "ports: [{port: 22}]"), stops(wouldOpen, updateTarget, invalidSource),
+			has(target, ""), rests(stops(wouldOpen, invalidSource)),
 		}},
 		{"ranges that are narrowed after an upgrade cross, though the source is refused", strict, []act{
 			synced(lb), asOfTheLastRelease, annotate(source, harmless), rests(stops(wouldOpen, invalidSource)),

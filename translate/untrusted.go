@@ -51,13 +51,14 @@ import (
 // An externalName with one dot is an outside name only if it ends in .com, .org, .net, .edu, .gov or
 // .io, or has a final dot.
 //
-// The target of a refused source takes the source's ranges, and if those are not enough, it becomes a
-// ClusterIP Service. So a tenant that marks a running load balancer as internal, by an annotation or
-// class that is not allowed, loses that load balancer. For an unknown cloud, the annotation's words
-// decide that: "true" under a name that has "internal" or ends in "private", the value "internal",
-// "intranet" or "private", or ranges under a name that has "source-range". With any other annotation
-// the load balancer stays as it is. One that commit 731f777 made, and whose source has been refused
-// ever since, takes narrower ranges and never becomes a ClusterIP Service.
+// The target of a refused source takes the source's ranges, and loses the ports that the source has
+// closed. If that is not enough, it becomes a ClusterIP Service. So a tenant that marks a running load
+// balancer as internal, by an annotation or class that is not allowed, loses that load balancer. For an
+// unknown cloud, the annotation's words decide that: "true" under a name that has "internal" or
+// "disable-public" or ends in "private", the value "internal", "intranet" or "private", or ranges under
+// a name that has "source-range", "allow-rules" or "-acl". With any other annotation, such as a
+// security group, the load balancer stays as it is. One that commit 731f777 made, and whose source has
+// been refused ever since, never becomes a ClusterIP Service.
 type Untrusted struct {
 	// Types lists the types that a source may have. It is required.
 	Types []corev1.ServiceType

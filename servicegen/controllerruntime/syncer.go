@@ -177,7 +177,8 @@ func (s *Syncer) sweep(ctx context.Context) (after time.Duration, hasListed bool
 
 // Teardown stops syncing for good, deletes the tenant's targets, and waits until their finalizers have run
 // or ctx ends. The sources stay, without the addresses of their load balancers. It needs no running
-// manager. After an error, call it again.
+// manager. After an error, call it again. The targets go even if the sources' cluster cannot be
+// reached, and the error then says which sources keep their old addresses.
 func (s *Syncer) Teardown(ctx context.Context) error {
 	s.mutex.Lock()
 	s.isTornDown = true
