@@ -70,6 +70,7 @@ type Options struct {
 	TargetHook, SourceHook func(*corev1.Service) error
 	// Ignore, if set, reports the pairs to leave alone. Either Service may be nil. Under
 	// Untrusted, a sweep or teardown passes no source, so that a tenant cannot keep a target.
+	// It must not edit them, as they may be a cache's own.
 	Ignore func(source, target *corev1.Service) bool
 
 	// TranslateExternalName turns an externalName such as db.shop.svc.cluster.local
