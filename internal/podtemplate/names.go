@@ -63,6 +63,29 @@ func WithTargetNames(desired, live *corev1.Service, w Writer) *corev1.Service {
 	return named
 }
 
+// HasOutdatedName reports whether a port of live targets a name in place of desired's number, and
+// the pods that desired selects may no longer have that number under that name.
+func HasOutdatedName(desired, live *corev1.Service, w Writer) bool {
+	note, isNoted := Read(desired)
+	stored, isStored := Read(live)
+	if !isNoted || !isStored {
+		return false
+	}
+	wanted := portsByID(desired.Spec.Ports)
+	return slices.ContainsFunc(live.Spec.Ports, func(was corev1.ServicePort) bool {
+		port := wanted[shape.IDOf(&was)]
+		if port == nil || was.TargetPort.Type != intstr.String {
+			return false
+		}
+		old := stored.Templates[0].find(was.TargetPort, was.Protocol)
+		if old == nil || old.number() != port.TargetPort {
+			return false // Someone else has chosen that name.
+		}
+		now := note.Templates[0].find(was.TargetPort, was.Protocol)
+		return now == nil || now.ID != old.ID || now.Naming == MayBeLacking && !selectsNoNewPods(desired, live, w)
+	})
+}
+
 func withOwnPorts(svc *corev1.Service) *corev1.Service {
 	own := *svc
 	own.Spec.Ports = slices.Clone(svc.Spec.Ports)

@@ -196,3 +196,51 @@ func TestANamedPortAmongHundredsIsHeld(t *testing.T) {
 	assert.Equal(t, []string{"port-9090:9090>http", "http:8080>http"}, webRoutes(server)[300:])
 	assert.Equal(t, "port-10299:10299>10299", webRoutes(server)[299])
 }
+
+// In each row a user has named the Service's port, so the desired ports stay the same.
+func TestOnlyChangesLeavesNoTargetOnANameThatThePodsLack(t *testing.T) {
+	template := servicegen.Template{Override: &servicegen.Override{
+		Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Name: "front", Port: 8080}}},
+	}}
+	toOtherPods := template
+	toOtherPods.Spec.Selector = labelSet{"tier": "front"}
+	first := release{ports: containerPorts{http8080}, service: &template}
+	for _, c := range []struct {
+		name, byHand string
+		next         release
+		want         string
+	}{
+		{name: "the name stays while the pods have it", next: first, want: "front:8080>http"},
+		{name: "the container port is renamed", next: release{ports: containerPorts{web8080}, service: &template}, want: "front:8080>8080"},
+		{
+			name: "the container port loses its name", want: "front:8080>8080",
+			next: release{ports: containerPorts{{ContainerPort: 8080}}, service: &template},
+		},
+		{
+			name: "the selector finds other pods", want: "front:8080>8080",
+			next: release{ports: containerPorts{http8080}, labels: labelSet{"tier": "front"}, service: &toOtherPods},
+		},
+		{
+			name: "a target that was set by hand stays", byHand: "proxy", want: "front:8080>proxy",
+			next: release{ports: containerPorts{web8080}, service: &template},
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := servicetest.NewServer(servicetest.Options{})
+			fixture.Must(apply.Reconcile(t.Context(), server, first.desired(false), onlyChanges()))
+			require.Equal(t, []string{"front:8080>http"}, webRoutes(server))
+			if c.byHand != "" {
+				require.NoError(t, server.Edit(webKey, func(svc *corev1.Service) {
+					svc.Spec.Ports[0].TargetPort = intstr.FromString(c.byHand)
+				}))
+			}
+
+			fixture.Must(apply.Reconcile(t.Context(), server, c.next.desired(true), onlyChanges()))
+			assert.Equal(t, []string{c.want}, webRoutes(server))
+
+			server.Reset()
+			fixture.Must(apply.Reconcile(t.Context(), server, c.next.desired(true), onlyChanges()))
+			assert.Empty(t, server.Writes())
+		})
+	}
+}

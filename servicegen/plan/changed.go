@@ -61,8 +61,22 @@ func (m *merger) narrowToChanges(desired, live *corev1.Service) {
 	m.changes = c
 	m.Scope = Scope{
 		isSet: true, isLimited: true, except: m.Scope.except,
-		only: slices.Concat(m.Scope.only, c.fields, []Field{FieldOwnerReferences}), exact: c.fields,
+		only: slices.Concat(m.Scope.only, []Field{FieldOwnerReferences}),
 	}
+	m.addToScope(c.fields...)
+
+	// The digests know a generated target only by its number, and not by the name that we gave it.
+	if live != nil && !slices.Contains(c.fields, FieldPorts) &&
+		podtemplate.HasOutdatedName(desired, live, m.writer()) {
+		c.fields = append(c.fields, FieldPorts)
+		m.addToScope(FieldPorts)
+	}
+}
+
+// addToScope makes changed fields wholly ours.
+func (m *merger) addToScope(changed ...Field) {
+	m.Scope.only = append(m.Scope.only, changed...)
+	m.Scope.exact = append(m.Scope.exact, changed...)
 }
 
 // lastDigests returns those of what was last applied to live, or nil if that is not known.

@@ -49,7 +49,8 @@ func Only(fields ...Field) Scope {
 // we last wrote, so that hand edits of the others survive. The ports count as one field, and so does
 // the selector. To spell out a default, or to stop doing so, is no change. A change of type also brings
 // the fields that the old type could not hold, and a new load balancer gets the annotations that it
-// lacks or that close it. The fields named in always follow the rules of [Merge] on every pass.
+// lacks or that close it. The ports also count as changed when the pods lose a name that a generated
+// port targets. The fields named in always follow the rules of [Merge] on every pass.
 //
 // A Service that is taken over is left as it is, even where desired differs, and later changes count
 // from then. If your earlier code noted what it applied, use [OnlyChangesSince].
