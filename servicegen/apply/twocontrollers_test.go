@@ -24,6 +24,9 @@ func TestTwoControllersDoNotUndoEachOtherWithoutAnOwner(t *testing.T) {
 		opts.Ownership.Takeover = ownership.Adopt
 		return opts
 	}
+	unrecorded, sharing := adopting(withoutOwner("b")), adopting(named("b"))
+	unrecorded.Merge.Record = plan.NoRecord()
+	sharing.Ownership.Reference = ownership.Shared
 	for _, c := range []struct {
 		name          string
 		first, second plan.Options
@@ -32,6 +35,8 @@ func TestTwoControllersDoNotUndoEachOtherWithoutAnOwner(t *testing.T) {
 		{name: "another name is a conflict", first: withoutOwner("a"), second: withoutOwner("b")},
 		{name: "even under Adopt", first: withoutOwner("a"), second: adopting(withoutOwner("b"))},
 		{name: "even with an owner", first: withoutOwner("a"), second: adopting(named("b"))},
+		{name: "even with no record", first: withoutOwner("a"), second: unrecorded},
+		{name: "even for a sharer", first: withoutOwner("a"), second: sharing},
 		{name: "so is no name", first: withoutOwner("a"), second: withoutOwner("")},
 		{name: "a name is any text", first: withoutOwner("a;name=b c"), second: withoutOwner("a")},
 		{name: "a name takes over from none", first: withoutOwner(""), second: withoutOwner("b"), isHandedOver: true},

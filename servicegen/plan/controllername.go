@@ -33,7 +33,8 @@ func (p *planner) nameToStore() string {
 // otherController describes the controller whose record live has, if that is not us.
 func (p *planner) otherController(live *corev1.Service) string {
 	stored := live.Annotations[controllerAnnotation]
-	if stored == "" || p.merger.recordKey != defaultRecordKey {
+	// One that keeps a record under a key of its own has chosen to write beside others.
+	if key := p.Merge.Record.annotation(); stored == "" || key != "" && key != defaultRecordKey {
 		return ""
 	}
 	if policy.FormatVersion(stored) > controllerVersion {
