@@ -81,14 +81,12 @@ func (c *Claim) judge(meta *metadata) Judgement {
 	foreign := c.foreignReferences(meta, showsOurs)
 
 	// 1. Someone holds it alone.
-	holder := cmp.Or(
-		controllerAmong(foreign),
-		c.otherMarker(meta, found),
-		c.otherLabel(meta),
-		c.storedNamesake(meta, found),
-	)
+	holder := cmp.Or(controllerAmong(foreign), c.otherMarker(meta, found), c.otherLabel(meta))
 	if holder != "" {
 		return Judgement{Verdict: Foreign, Holder: holder}
+	}
+	if namesake := c.storedNamesake(meta, found); namesake != "" {
+		return Judgement{Verdict: Foreign, Holder: namesake, findings: findings{NeedsOwnerUID: true}}
 	}
 
 	// 2. Others share it, and we do not.

@@ -60,7 +60,7 @@ func TestAnOwnerWithoutAUIDChangesNothing(t *testing.T) {
 				_, err := apply.Reconcile(ctx, client, []*corev1.Service{c.desired}, opts)
 				require.ErrorContains(t, err, c.err)
 				_, err = apply.Teardown(ctx, client, opts)
-				require.NoError(t, err)
+				require.ErrorContains(t, err, conflict)
 
 				assert.Equal(t, before.Items, fixture.Must(services(fixture.Namespace).List(ctx, metav1.ListOptions{})).Items)
 			})

@@ -19,6 +19,8 @@ type Judgement struct {
 	IsOrphaned bool
 	// IsInherited is true if our controller marked this very object for another UID of the owner.
 	IsInherited bool
+	// NeedsOwnerUID is true if the object is foreign only because our owner was given without its UID.
+	NeedsOwnerUID bool
 }
 
 // Options is what the controller-runtime module adds to the options of a plan.
@@ -68,6 +70,8 @@ type Step struct {
 	Adopts bool
 	// IsUndesired marks a step for a Service that is not in the desired set.
 	IsUndesired bool
+	// LeavesBridge is true if the Service cannot have a bridge of ours, so that any is left alone.
+	LeavesBridge bool
 	// IsHeld is true if neither the Service nor its slices may be written.
 	IsHeld bool
 	// IsBehind marks a none step for a Service that is not as desired.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/svckit/svckit/internal/fixture"
 	"github.com/svckit/svckit/servicegen/apply"
+	"github.com/svckit/svckit/servicegen/plan"
 	"github.com/svckit/svckit/servicegen/servicetest"
 )
 
@@ -323,4 +324,38 @@ func TestABridgeGoesThoughThePruneOfItsServiceWaits(t *testing.T) {
 	fixture.Must(d.reconcile(fixture.Services("next: selector: {app: web, tier: front}, ports: [{port: 8080}]")))
 	assert.Equal(t, []string{"next", "web"}, namesOn(d.Server))
 	d.requireNoBridge()
+}
+
+func TestAMemberThatIsCreateOnlyRemovesOnlyABridgeThatMayBeItsOwn(t *testing.T) {
+	stranger := options()
+	stranger.Owner = fixture.Owner("other")
+	for _, c := range []struct {
+		name      string
+		opts      plan.Options
+		steer     []plan.Field
+		isRemoved bool
+	}{
+		{name: "another owner's stays", opts: stranger},
+		{name: "it stays if only the selector is steered", opts: stranger, steer: []plan.Field{plan.FieldSelector}},
+		{name: "it goes if the ports are steered", opts: stranger, steer: []plan.Field{plan.FieldPorts}, isRemoved: true},
+		{name: "our own goes", opts: options(), isRemoved: true},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			d := serving(t, webWithPorts(namedHTTP))
+			d.crashAt = 4 // The bridge stands, and the port is yet to be renamed.
+			_, err := d.reconcile(webWithPorts(namedWeb))
+			require.ErrorIs(t, err, errCrashed)
+			require.Contains(t, d.Service(webKey).Annotations, "svckit/bridge")
+			d.Reset()
+
+			member := apply.Member{Service: webWithPorts(d.Service(webKey).Spec.Ports...)[0], CreateOnly: true, Steer: c.steer}
+			fixture.Must(apply.Reconcile(t.Context(), d.Server, nil, c.opts, member))
+
+			if c.isRemoved {
+				d.requireNoBridge()
+			} else {
+				assert.Empty(t, d.Writes())
+			}
+		})
+	}
 }

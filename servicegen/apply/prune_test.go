@@ -317,3 +317,40 @@ func TestNothingIsDeletedForAQuotaThatItWouldNotFree(t *testing.T) {
 		})
 	}
 }
+
+func TestAServiceThatExistsBecomesNoOpenSuccessor(t *testing.T) {
+	for _, c := range []struct {
+		name, stored, desired string
+		writes                []servicetest.Verb
+	}{
+		{name: "by a change of type", stored: "web", desired: "web: type: LoadBalancer"},
+		{name: "by a recreate", stored: "web: clusterIP: None", desired: "web: type: LoadBalancer"},
+		{
+			name: "by a recreate behind a finalizer", stored: "web: type: LoadBalancer, finalizers: [example.com/cleanup]",
+			desired: "web: type: LoadBalancer, loadBalancerClass: example.com/other",
+		},
+		{
+			name: "but may become a closed one", stored: "web", desired: "web: type: LoadBalancer, loadBalancerSourceRanges: [10.0.0.0/8]",
+			writes: []servicetest.Verb{servicetest.Update},
+		},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := serverWith(t, servicetest.Options{}, "old: type: LoadBalancer", c.stored)
+			require.NoError(t, server.Edit(fixture.Key("old"), func(svc *corev1.Service) {
+				giveAddress(svc)
+				svc.Spec.LoadBalancerSourceRanges = []string{"10.0.0.0/8"}
+			}))
+
+			result, err := apply.Reconcile(t.Context(), server, fixture.Services(c.desired), options())
+
+			assert.Equal(t, c.writes, writeVerbs(server))
+			assert.NotNil(t, result.Existing(webKey))
+			if c.writes == nil {
+				assert.ErrorContains(t, err, "would be more open than")
+				assert.Equal(t, []apply.OutcomeState{apply.Refused, apply.Waiting}, statesOf(result))
+			} else {
+				assert.NoError(t, err)
+			}
+		})
+	}
+}

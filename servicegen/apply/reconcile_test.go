@@ -82,6 +82,17 @@ func TestTeardownAsksForAnotherPassUntilTheServiceIsGone(t *testing.T) {
 	assert.Len(t, server.Writes(), 1)
 }
 
+func TestTeardownIsNotDoneForAnOwnerThatLacksItsUID(t *testing.T) {
+	server := serverWith(t, servicetest.Options{}, "web")
+	opts := options()
+	opts.Owner.UID = ""
+
+	_, err := apply.Teardown(t.Context(), server, opts)
+
+	assert.ErrorContains(t, err, "the owner that was given has no UID")
+	assert.Empty(t, server.Writes())
+}
+
 func TestTeardownReadsPastACache(t *testing.T) {
 	server := serverWith(t, servicetest.Options{}, "just-created")
 	client := funcsOf(server)

@@ -46,7 +46,7 @@ func (r *runner) watchLeftBridge(ctx context.Context, outcome *Outcome) {
 	if step.IsUndesired && outcome.State == Waiting {
 		svc = step.Live // Its prune may wait for long.
 	}
-	if step.Kind == "" && hasBridgeNote(svc) {
+	if step.Kind == "" && hasBridgeNote(svc) && !step.LeavesBridge {
 		r.watchBridge(ctx, svc)
 	}
 }

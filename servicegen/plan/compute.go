@@ -82,6 +82,7 @@ func (p *planner) compute(live []*corev1.Service) (Plan, error) {
 	for i := range p.set {
 		key := shape.Key(p.set[i].Service)
 		own := p.planMember(&p.set[i], unmatched[key])
+		p.leaveOthersBridge(own, &p.set[i])
 		if i == 0 {
 			steps = slices.Grow(own, len(p.set)-1) // A step is large, and most sets have one Service.
 		} else {
@@ -100,7 +101,7 @@ func (p *planner) compute(live []*corev1.Service) (Plan, error) {
 		}
 	}
 
-	p.merger.blockOpenSuccessors(steps)
+	steps = p.merger.blockOpenSuccessors(steps)
 
 	// 3. The order.
 	steps = order(steps, p.placements(steps, live))

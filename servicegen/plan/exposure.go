@@ -1,12 +1,14 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/svckit/svckit/internal/cloud"
 	"github.com/svckit/svckit/internal/policy"
@@ -34,9 +36,10 @@ func (m *merger) hasSet(live *corev1.Service, f Field) bool {
 	return m.readRecord(live).spec.has(rules.Lookup(f).Name())
 }
 
-// blockOpenSuccessors edits steps so that no load balancer is pruned in favour of a new one that
-// lacks what someone else has closed it with. The old one stays until the author has chosen.
-func (m *merger) blockOpenSuccessors(steps []Step) {
+// blockOpenSuccessors edits and returns steps so that no load balancer is pruned in favour of a new one
+// that lacks what someone else has closed it with. The old one stays until the author has chosen.
+func (m *merger) blockOpenSuccessors(steps []Step) []Step {
+	var blocked []types.NamespacedName
 	for i, prune := range steps {
 		if !prune.Cleanup {
 			continue
@@ -45,16 +48,36 @@ func (m *merger) blockOpenSuccessors(steps []Step) {
 		if len(closing) == 0 {
 			continue
 		}
-		for j, create := range steps {
-			if create.Action != Create || !succession.CouldSucceed(create.Service, prune.Live) {
+		for j, step := range steps {
+			next := newBalancer(&step)
+			if next == nil || !succession.CouldSucceed(next, prune.Live) {
 				continue
 			}
-			if err := checkStaysClosed(prune.Live, create.Service, closing); err != nil {
-				steps[j] = Refusal(create.Key, err)
-				steps[i] = prune.waiting(policy.RefusalPoll, "not pruned until "+printable(create.Key)+" exists")
+			if err := checkStaysClosed(prune.Live, next, closing); err != nil {
+				steps[j] = refusalFor(step.Key, step.Live, err)
+				steps[i] = prune.waiting(policy.RefusalPoll, "not pruned until "+printable(step.Key)+" is as desired")
+				blocked = append(blocked, step.Key)
 			}
 		}
 	}
+	if len(blocked) == 0 {
+		return steps
+	}
+	// A recreate that has not begun has no finalizers to wait for.
+	return slices.DeleteFunc(steps, func(s Step) bool { return s.Action == Wait && slices.Contains(blocked, s.Key) })
+}
+
+// newBalancer returns the Service that a step gives a load balancer, or nil. A delete that begins
+// a recreate counts, as its create would be blocked only once the Service is gone.
+func newBalancer(step *Step) *corev1.Service {
+	next := cmp.Or(step.Service, step.Successor)
+	if next == nil || !shape.IsLoadBalancer(&next.Spec) {
+		return nil
+	}
+	if step.Action == Create || step.Action == Delete || !shape.IsLoadBalancer(&step.Live.Spec) {
+		return next
+	}
+	return nil
 }
 
 // checkStaysClosed returns a *[BlockedError] if next would let in more clients than the load balancer

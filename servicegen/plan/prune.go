@@ -15,7 +15,8 @@ import (
 // Teardown plans the removal of every live Service that has the exact claim, even
 // if the owner is terminating: it is the plan for a finalizer. Options.Prune is
 // implied. It has a wait step for each Service that finalizers hold up, and a conflict
-// for one that has our claim but is now controlled by another owner.
+// for one that has our claim but is now controlled by another owner, or that names the owner
+// with a UID when Options.Owner has none.
 func Teardown(live []*corev1.Service, opts Options) (Plan, error) {
 	opts.Prune = true
 	p, err := newPlanner(nil, opts)
@@ -64,17 +65,24 @@ func (p *planner) undecided(step *Step) error {
 }
 
 // reportIfTaken returns a conflict for a Service that would be ours to delete, if another
-// owner did not control it. Without that, a teardown would be done with the Service still there.
+// owner did not control it, or if we knew our owner's UID. Without that, a teardown would be done
+// with the Service still there.
 func (p *planner) reportIfTaken(live *corev1.Service) []Step {
+	if live.DeletionTimestamp != nil || !p.prunesIn(live.Namespace) || p.spares(live) {
+		return nil
+	}
+	judgement, conflict := p.claim.Judge(live)
+	if judgement.NeedsOwnerUID {
+		return []Step{refusalFor(shape.Key(live), live, conflict)}
+	}
 	controller := metav1.GetControllerOfNoCopy(live)
-	if controller == nil || live.DeletionTimestamp != nil || !p.prunesIn(live.Namespace) || p.spares(live) {
+	if controller == nil {
 		return nil
 	}
 	uncontrolled, _ := p.claim.Ignoring([]types.UID{shape.ReferenceID(*controller)}, nil).Judge(live)
 	if uncontrolled.Verdict != ownership.Ours && !uncontrolled.LacksOnlyName {
 		return nil
 	}
-	_, conflict := p.claim.Judge(live)
 	err := fmt.Errorf("%w, though it has our claim: delete it, or remove that reference or our marker", conflict)
 	return []Step{refusalFor(shape.Key(live), live, err)}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
+	"github.com/svckit/svckit/ownership"
 )
 
 var steerPath = field.NewPath("Steer")
@@ -31,18 +32,42 @@ func (m *Member) validateSteer() field.ErrorList {
 	return errs
 }
 
+// steeredScope returns what an update of a member that is CreateOnly can write.
+func (m *Member) steeredScope() Scope {
+	if m.Scope.isSet && len(m.Steer) > 0 {
+		return m.Scope
+	}
+	return Only(m.Steer...)
+}
+
 // steersPins reports whether an update of a member that is CreateOnly can take a node port or an address.
 func (m *Member) steersPins() bool {
-	scope := m.Scope
-	if !scope.isSet {
-		scope = Only(m.Steer...)
-	}
+	scope := m.steeredScope()
 	for f := range rules.SpecFields {
 		if (f.Field == FieldPorts || f.Class == rules.Allocated) && scope.manages(f.Field, "") {
 			return true
 		}
 	}
 	return false
+}
+
+// leaveOthersBridge edits the steps of a member that only uses someone else's Service, and renames
+// no port of it. Its owner may be in the middle of a rename.
+func (p *planner) leaveOthersBridge(steps []Step, member *Member) {
+	live := steps[0].Live
+	if !member.CreateOnly || live == nil {
+		return
+	}
+	if scope := member.steeredScope(); scope.manages(FieldPorts, "") {
+		return
+	}
+	if judgement, _ := p.judge(member.Service.OwnerReferences, live); judgement.Verdict == ownership.Ours &&
+		!p.lacksRecord(live) {
+		return
+	}
+	for i := range steps {
+		steps[i].LeavesBridge = true
+	}
 }
 
 // planUnclaimed returns the step for an existing Service of a member that is CreateOnly.
