@@ -85,6 +85,9 @@ func TestDeletions(t *testing.T) {
 			synced(""), remove(source), put(source, "clusterIP: None"),
 			settles(steps{recreateTarget}), bothHave("clusterIP: None"),
 		}},
+		{"its target stays if the policy says never", options{RecreateTarget: plan.RecreateNever}, []act{
+			synced(""), remove(source), put(source, "clusterIP: None"), rests(stops("needs a recreate", blockedTarget)),
+		}},
 		{"a source that is made again as it was keeps its target", options{}, []act{
 			synced(""), remove(source), put(source, ""), settles(steps{updateTarget}),
 		}},

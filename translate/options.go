@@ -80,7 +80,8 @@ type Options struct {
 	ClusterDomain string
 
 	// RecreateTarget says when the target is recreated for a change that no update
-	// can make. Otherwise the pair is blocked, unless its source is a new one.
+	// can make. Otherwise the pair is blocked. The empty policy still replaces the target of a source
+	// that was deleted and made again, and [plan.RecreateNever] does not.
 	RecreateTarget plan.RecreatePolicy
 	// RecreateSource is the same for the source. Borrowing the target's address
 	// takes [plan.RecreateAlways] here, [ToSource] for [plan.FieldClusterIP], and a source

@@ -73,7 +73,7 @@ type SidePlan struct {
 // # Life cycle
 //
 // A source that was deleted and made again with a frozen field changed has its target replaced,
-// whatever Options.RecreateTarget says. If the target is gone, its address is withdrawn from the
+// unless Options.RecreateTarget is "Never". If the target is gone, its address is withdrawn from the
 // source.
 //
 // "kubectl replace", or a delete and a create between two passes, wipes what the source had taken from
@@ -333,7 +333,8 @@ func (p *pass) carry(decided decision, seen observation, past history) ([]SidePl
 
 	// 4. Write in order.
 	plans, err := p.write(result, decided.borrowed, seen, past)
-	if errors.As(err, new(*refusal)) && past.sourceIsNew && len(result.target.Frozen) > 0 {
+	mayReplace := past.sourceIsNew && p.RecreateTarget != plan.RecreateNever
+	if errors.As(err, new(*refusal)) && mayReplace && len(result.target.Frozen) > 0 {
 		// A pass between the old source's delete and the new one's create would have done the same.
 		const reason = "its source was deleted, and the new one needs another target"
 		return []SidePlan{
