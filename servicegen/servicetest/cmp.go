@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/svckit/svckit/internal/apiserver"
+	"github.com/svckit/svckit/internal/podtemplate"
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/shape"
 )
@@ -16,7 +17,8 @@ import (
 // IgnoreServerSet is a go-cmp option under which a Service equals what the server
 // stores for it. It applies the defaults to both sides, and ignores the server's
 // metadata, the status, and everything that can be allocated: addresses, IP
-// families and node ports. Check pins apart.
+// families and node ports. Check pins apart. On a generated Service, a container port's
+// name equals its number, since a plan stores the one for the other.
 func IgnoreServerSet() cmp.Option {
 	return cmpopts.AcyclicTransformer("IgnoreServerSet", func(svc corev1.Service) corev1.Service {
 		stated := apiserver.Defaulted(&svc)
@@ -25,6 +27,7 @@ func IgnoreServerSet() cmp.Option {
 		apiserver.Unknown.DropUnkept(&stated.Spec)
 		stated.Spec.IPFamilyPolicy = ptr.To(shape.FamilyPolicy(&stated.Spec))
 		stated.Spec.IPFamilies = nil
+		podtemplate.NumberTargets(stated)
 		normalize(stated)
 		return *stated
 	})

@@ -16,6 +16,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/svckit/svckit/internal/fixture"
+	"github.com/svckit/svckit/servicegen"
+	"github.com/svckit/svckit/servicegen/apply"
+	"github.com/svckit/svckit/servicegen/plan"
 	"github.com/svckit/svckit/servicegen/servicetest"
 )
 
@@ -164,4 +167,22 @@ func TestAFaultWithoutItsFunctionFailsTheWrite(t *testing.T) {
 			assert.ErrorContains(t, server.Delete(t.Context(), fixture.Key("web"), metav1.Preconditions{}), "function was given")
 		})
 	}
+}
+
+func TestAGeneratedServiceEqualsWhatAPlanStores(t *testing.T) {
+	generate := func(number int32) []*corev1.Service {
+		return fixture.Must(servicegen.Generate(servicegen.Workload{
+			Namespace: fixture.Namespace, Name: "web",
+			Selector:   &metav1.LabelSelector{MatchLabels: map[string]string{"app": "web"}},
+			Containers: []servicegen.Container{{Ports: []corev1.ContainerPort{{Name: "http", ContainerPort: number}}}},
+		}, servicegen.Options{}))
+	}
+	server := servicetest.NewServer(servicetest.Options{})
+	fixture.Must(apply.Reconcile(t.Context(), server, generate(8080), plan.Options{}))
+	stored := server.Service(fixture.Key("web"))
+	ignored := cmp.Options{servicetest.IgnoreServerSet(), servicetest.IgnoreBookkeeping()}
+
+	assert.Equal(t, "http", stored.Spec.Ports[0].TargetPort.StrVal)
+	assert.Empty(t, cmp.Diff(generate(8080)[0], stored, ignored))
+	assert.NotEmpty(t, cmp.Diff(generate(9090)[0], stored, ignored))
 }
