@@ -35,7 +35,7 @@ func ExampleClaim() {
 	fmt.Println(judgement.Verdict, selector)
 	fmt.Println(claim.Release(svc).Labels)
 	// Output:
-	// the Service exists without our claim, and adoption is off
+	// the Service exists without our claim, and Takeover is not Adopt
 	// Ours svckit/owner=9531dd35278a9f3eaaccfd74
 	// map[]
 }

@@ -121,7 +121,7 @@ func TestAnyObjectCanBeStampedAndJudged(t *testing.T) {
 	obj.SetNamespace(fixture.Namespace)
 	obj.SetName("web")
 	_, err := claim.Judge(obj)
-	assert.EqualError(t, err, "the object exists without our claim, and adoption is off")
+	assert.EqualError(t, err, "the object exists without our claim, and Takeover is not Adopt")
 
 	assert.True(t, fixture.Must(claim.StampInto(obj)))
 	assert.False(t, fixture.Must(claim.StampInto(obj)))

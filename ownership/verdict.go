@@ -61,7 +61,7 @@ func (e *ConflictError) Error() string {
 	case e.Verdict == Foreign:
 		return fmt.Sprintf("the %s belongs to %s", kind, e.Holder)
 	case e.Verdict == Unclaimed:
-		return fmt.Sprintf("the %s exists without our claim, and adoption is off", kind)
+		return fmt.Sprintf("the %s exists without our claim, and Takeover is not Adopt", kind)
 	case e.Shared:
 		return fmt.Sprintf("the %s is shared with %s", kind, e.Holder)
 	}

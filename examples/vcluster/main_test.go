@@ -14,5 +14,5 @@ func Example() {
 	// The virtual Service is deleted
 	//   both are gone: true
 	// It comes back, but its name on the host is taken
-	//   event on shop/web Warning SyncError: conflict tenant/web-x-shop-x-vc: the Service exists without our claim, and adoption is off
+	//   event on shop/web Warning SyncError: conflict tenant/web-x-shop-x-vc: the Service exists without our claim, and Takeover is not Adopt
 }
