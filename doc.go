@@ -53,7 +53,8 @@
 //  2. Accepted. What is planned, the server accepts, unless the cause cannot be known
 //     offline: a taken port, a missing IP family, a quota, a webhook.
 //  3. Quiet. After a pass that succeeds and asks for no other, the next has no write,
-//     unless the server dropped or reverted a value, which the outcome reports.
+//     unless the server dropped or reverted a value, which the outcome reports. While a cache
+//     lags, it may send a write that the server refuses.
 //  4. Stable. The UID, addresses, families and node ports survive every edit that they can.
 //  5. Polite. What others set stays, and what others own is never written. With zero
 //     options, plan and apply delete, recreate and overwrite no Service.
