@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/svckit/svckit/internal/keys"
+	"github.com/svckit/svckit/internal/podtemplate"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
 )
@@ -37,7 +38,7 @@ func (g *generator) copyForEachPod(
 		ofPod := svc.DeepCopy()
 		ofPod.Name = g.nameOf(t, podSuffix)
 		if len(ofPod.Spec.Selector) > 0 {
-			ofPod.Spec.Selector[appsv1.StatefulSetPodNameLabel] = g.workload.Name + podSuffix
+			podtemplate.Narrow(ofPod, appsv1.StatefulSetPodNameLabel, g.workload.Name+podSuffix)
 		}
 		if t.EachPod != nil {
 			key := shape.Key(ofPod)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/svckit/svckit/internal/apiserver"
 	"github.com/svckit/svckit/internal/keys"
+	"github.com/svckit/svckit/internal/names"
 	"github.com/svckit/svckit/internal/podtemplate"
 	"github.com/svckit/svckit/internal/shape"
 )
@@ -27,6 +28,7 @@ func (g *generator) notePods(svc *corev1.Service, t *Template) {
 		return
 	}
 	note := podtemplate.Note{Templates: []podtemplate.Template{g.podTemplate(t)}}
+	note.Selector = names.SumEntries(svc.Spec.Selector)
 	if g.workload.HasOldPods {
 		note.Rollout = &podtemplate.Rollout{
 			Labels:            g.templateLabels(t),

@@ -48,6 +48,14 @@ func Sum(parts ...string) uint64 {
 	return sum ^ sum>>31
 }
 
+// SumEntries is a digest of a map, whatever its order.
+func SumEntries(entries map[string]string) (sum uint64) {
+	for key, value := range entries {
+		sum += Sum(key, value)
+	}
+	return sum
+}
+
 // Fit returns name if every supported server takes it for a Service, and its
 // hashed form otherwise.
 func Fit(name string) string {

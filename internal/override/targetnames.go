@@ -1,8 +1,6 @@
 package override
 
 import (
-	"maps"
-
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -12,14 +10,13 @@ import (
 )
 
 // noteUsersTargets edits the note of the pods, by which a plan turns a generated target into a name.
-// It must not do that for a number that the user wrote, or for other pods that the user chose.
+// It must not do that for a number that the user wrote.
 func (e *Edit) noteUsersTargets() {
 	note, isNoted := podtemplate.Read(e.Service)
 	if !isNoted {
 		return
 	}
 	written := e.writtenTargets()
-	choseOtherPods := !maps.Equal(e.Service.Spec.Selector, e.base.Spec.Selector)
 	for i := range note.Templates[0] {
 		port := &note.Templates[0][i]
 		isWritten := written.Has(destination{intstr.FromInt32(port.ID.Number), port.ID.Protocol})
@@ -29,8 +26,6 @@ func (e *Edit) noteUsersTargets() {
 			port.Name, port.Naming = "", podtemplate.ByName
 		case isWritten:
 			port.Naming = podtemplate.ByNumber
-		case choseOtherPods && port.Naming == podtemplate.ByName:
-			port.Naming = podtemplate.MayBeLacking
 		}
 	}
 	e.Service.Annotations[podtemplate.Annotation] = note.String()

@@ -30,7 +30,7 @@ func WithTargetNames(desired, live *corev1.Service, w Writer) *corev1.Service {
 	if live != nil && desired.Annotations[Annotation] == "" {
 		noted = live
 	}
-	note, isNoted := Read(noted)
+	note, isNoted := readDesired(noted)
 	if !isNoted {
 		return desired
 	}
@@ -66,7 +66,7 @@ func WithTargetNames(desired, live *corev1.Service, w Writer) *corev1.Service {
 // HasOutdatedName reports whether a port of live targets a name in place of desired's number, and
 // the pods that desired selects may no longer have that number under that name.
 func HasOutdatedName(desired, live *corev1.Service, w Writer) bool {
-	note, isNoted := Read(desired)
+	note, isNoted := readDesired(desired)
 	stored, isStored := Read(live)
 	if !isNoted || !isStored {
 		return false

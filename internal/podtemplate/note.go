@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/svckit/svckit/internal/names"
 	"github.com/svckit/svckit/internal/policy"
 	"github.com/svckit/svckit/internal/rules"
 	"github.com/svckit/svckit/internal/shape"
@@ -65,6 +66,8 @@ type Template []Port
 type Note struct {
 	// Templates has each that a pod may have come from, newest first.
 	Templates []Template
+	// Selector is a digest of the selector for which the marks of the ports hold, or zero. It is never stored.
+	Selector uint64
 	// Rollout is set on a desired Service while there may be old pods. It is never stored.
 	Rollout *Rollout
 }
@@ -91,6 +94,9 @@ func (n Note) String() string {
 			text = port.appendTo(text)
 		}
 	}
+	if n.Selector != 0 {
+		text = strconv.AppendUint(append(text, selectorSection...), n.Selector, 16)
+	}
 	if n.Rollout == nil {
 		return string(text)
 	}
@@ -98,7 +104,7 @@ func (n Note) String() string {
 	for key, value := range n.Rollout.Labels {
 		labels.Set(key, value)
 	}
-	text = append(text, ";rollout="+labels.Encode()...)
+	text = append(text, rolloutSection+labels.Encode()...)
 	if n.Rollout.ExposesContainers {
 		text = append(text, ";containers"...)
 	}
@@ -108,7 +114,11 @@ func (n Note) String() string {
 	return string(text)
 }
 
-const portlessSuffix = ";portless"
+const (
+	selectorSection = ";selector="
+	rolloutSection  = ";rollout="
+	portlessSuffix  = ";portless"
+)
 
 func (p Port) appendTo(text []byte) []byte {
 	text = append(append(text, p.Name...), ':')
@@ -135,12 +145,48 @@ func Read(svc *corev1.Service) (Note, bool) {
 	return n, len(n.Templates) > 0
 }
 
+// readDesired is [Read] for a desired Service. If its selector was edited after Generate, it may find
+// pods that lack the names.
+func readDesired(desired *corev1.Service) (Note, bool) {
+	note, isNoted := Read(desired)
+	if !isNoted || note.Selector == 0 || note.Selector == names.SumEntries(desired.Spec.Selector) {
+		return note, isNoted
+	}
+	for i := range note.Templates[0] {
+		if port := &note.Templates[0][i]; port.Name != "" && port.Naming == ByName {
+			port.Naming = MayBeLacking
+		}
+	}
+	return note, true
+}
+
+// Narrow edits a generated Service to select only those of its pods that have a label. Its note still holds.
+func Narrow(svc *corev1.Service, key, value string) {
+	note, isNoted := readDesired(svc)
+	svc.Spec.Selector[key] = value
+	if isNoted {
+		note.Selector = names.SumEntries(svc.Spec.Selector)
+		svc.Annotations[Annotation] = note.String()
+	}
+}
+
+// Stored returns the part of a desired Service's note that is stored.
+func Stored(desired *corev1.Service) string {
+	text, _, _ := strings.Cut(desired.Annotations[Annotation], selectorSection)
+	text, _, _ = strings.Cut(text, rolloutSection)
+	return text
+}
+
 func (n *Note) readSection(section string) bool {
 	switch name, value, _ := strings.Cut(section, "="); {
 	case name == "ports" && len(n.Templates) < maxTemplates:
 		template, ok := parseTemplate(value)
 		n.Templates = append(n.Templates, template)
 		return ok
+	case name == "selector":
+		sum, err := strconv.ParseUint(value, 16, 64)
+		n.Selector = sum
+		return err == nil
 	case name == "rollout":
 		labels, err := url.ParseQuery(value)
 		n.Rollout = &Rollout{Labels: map[string]string{}}
@@ -196,7 +242,7 @@ func IsNewer(svc *corev1.Service) bool {
 
 // IsInRollout reports, without allocating, whether a desired Service's workload may have old pods.
 func IsInRollout(desired *corev1.Service) bool {
-	return strings.Contains(desired.Annotations[Annotation], ";rollout=")
+	return strings.Contains(desired.Annotations[Annotation], rolloutSection)
 }
 
 // IsPortless reports whether a desired Service is there only to keep the live one for old pods.

@@ -244,3 +244,13 @@ func TestOnlyChangesLeavesNoTargetOnANameThatThePodsLack(t *testing.T) {
 		})
 	}
 }
+
+func TestASelectorThatIsEditedAfterGenerateGetsNumbers(t *testing.T) {
+	desired := release{ports: containerPorts{http8080}}.desired(false)
+	desired[0].Spec.Selector = labelSet{"app": "proxy"}
+	server := servicetest.NewServer(servicetest.Options{})
+
+	settle(t, server, desired)
+
+	assert.Equal(t, []string{"http:8080>8080"}, webRoutes(server))
+}

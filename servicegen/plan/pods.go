@@ -107,7 +107,7 @@ func (r rollouts) addWaits(steps []Step) []Step {
 // podsNoteSettled reports whether writePodsNote would leave live as it is.
 func (m *merger) podsNoteSettled(desired, live *corev1.Service) bool {
 	return !m.notesPods || m.shared ||
-		desired.Annotations[podtemplate.Annotation] == live.Annotations[podtemplate.Annotation]
+		podtemplate.Stored(desired) == live.Annotations[podtemplate.Annotation]
 }
 
 // writePodsNote edits body to carry the note of the pods that desired has, if any. While another
@@ -116,9 +116,8 @@ func (m *merger) writePodsNote(body, desired *corev1.Service) {
 	if !m.notesPods || m.shared || podtemplate.IsNewer(body) {
 		return
 	}
-	if note, isNoted := podtemplate.Read(desired); isNoted {
-		note.Rollout = nil
-		body.Annotations = keys.Put(body.Annotations, podtemplate.Annotation, note.String())
+	if _, isNoted := podtemplate.Read(desired); isNoted {
+		body.Annotations = keys.Put(body.Annotations, podtemplate.Annotation, podtemplate.Stored(desired))
 		return
 	}
 	delete(body.Annotations, podtemplate.Annotation)
