@@ -93,6 +93,7 @@ func newGenerator(w *Workload, opts Options) (*generator, field.ErrorList, error
 	}
 	g := &generator{
 		workload:    w,
+		stem:        w.Name,
 		templates:   opts.Services,
 		isDefault:   opts.Services == nil,
 		server:      apiserver.VersionOf(opts.ServerVersion),
@@ -164,7 +165,9 @@ func appendUnreported(errs, problems field.ErrorList) field.ErrorList {
 
 // generator has what the templates of one set have in common.
 type generator struct {
-	workload  *Workload
+	workload *Workload
+	// stem is how the names of the Services start.
+	stem      string
 	templates []Template
 	server    apiserver.Version
 	// version is nil if server is only assumed.
@@ -277,7 +280,7 @@ func (g *generator) nameOf(t *Template, podSuffix string) string {
 	if t.Name != "" {
 		return t.Name + podSuffix
 	}
-	return Name(g.workload.Name + podSuffix + t.Suffix)
+	return Name(g.stem + podSuffix + t.Suffix)
 }
 
 // layered returns a new map with the entries of both, or nil if there are none.

@@ -27,8 +27,8 @@ type Set struct {
 	Ports     []corev1.ContainerPort
 	// Replicas is for [Template].PerPod. The pods are those of a StatefulSet with the owner's name.
 	Replicas int32
-	// Workload, if set, takes the place of all the above. Give the owner's child as it is stored,
-	// and the Services follow its pods through a rollout.
+	// Workload, if set, takes the place of PodLabels, Ports and Replicas. Give the owner's child as it is
+	// stored, and the Services follow its pods through a rollout. They keep the Owner's name.
 	Workload *Workload
 
 	// Services and ServerVersion are as in [Options].
@@ -151,6 +151,9 @@ func (s Set) generator() (*generator, error) {
 		return nil, err
 	}
 	g.hasAssumedPorts = s.Workload == nil
+	if s.Owner != nil {
+		g.stem = cmp.Or(s.Owner.GetName(), g.stem)
+	}
 	return g, nil
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -325,4 +326,24 @@ func TestAdvertise(t *testing.T) {
 			assert.Equal(t, c.port != 0, isSettled)
 		})
 	}
+}
+
+func TestASetKeepsItsOwnersNameUnderAWorkload(t *testing.T) {
+	labels := map[string]string{"app": "cache"}
+	set := servicegen.Set{
+		Owner: &metav1.ObjectMeta{Namespace: "shop", Name: "cache"},
+		Workload: &servicegen.Workload{
+			Namespace: "shop", Name: "cache-node", Selector: &metav1.LabelSelector{MatchLabels: labels}, PodLabels: labels,
+			Containers:  []servicegen.Container{{Ports: []corev1.ContainerPort{{ContainerPort: 6379}}}},
+			StatefulSet: &servicegen.StatefulSet{Replicas: 1},
+		},
+		Services: []servicegen.Template{{}, {PerPod: true}},
+	}
+
+	members := fixture.Must(set.Members())
+
+	require.Len(t, members, 2)
+	assert.Equal(t, "cache", members[0].Service.Name)
+	assert.Equal(t, "cache-0", members[1].Service.Name)
+	assert.Equal(t, "cache-node-0", members[1].Service.Spec.Selector[appsv1.StatefulSetPodNameLabel])
 }
