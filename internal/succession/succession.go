@@ -4,8 +4,10 @@
 package succession
 
 import (
+	"cmp"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -38,6 +40,9 @@ func (c Candidate) Delays(old *corev1.Service) string {
 	if c.Desired != nil && (!CouldSucceed(c.Desired, old) || cloud.IsLessOpen(c.Desired, old)) {
 		return ""
 	}
+	if next := cmp.Or(c.Desired, c.Live); next != nil && missesItsPod(next, old) {
+		return ""
+	}
 	var lack string
 	switch {
 	case c.IsReady():
@@ -62,7 +67,14 @@ func (c Candidate) Delays(old *corev1.Service) string {
 // could reach the same pods, and is no less open.
 func MayReplace(next, old *corev1.Service) bool {
 	return !next.CreationTimestamp.Before(&old.CreationTimestamp) && couldShareBackends(next, old) &&
-		!cloud.IsLessOpen(next, old)
+		!cloud.IsLessOpen(next, old) && !missesItsPod(next, old)
+}
+
+// missesItsPod reports whether old is the Service of one pod, and next selects others too. The clients
+// of old mean that very pod, so next is no way for them.
+func missesItsPod(next, old *corev1.Service) bool {
+	pod := old.Spec.Selector[appsv1.StatefulSetPodNameLabel]
+	return pod != "" && shape.SelectsPods(&next.Spec) && next.Spec.Selector[appsv1.StatefulSetPodNameLabel] != pod
 }
 
 // serves reports whether the live Service has every way to the pods that the desired one has.

@@ -354,3 +354,23 @@ func TestAServiceThatExistsBecomesNoOpenSuccessor(t *testing.T) {
 		})
 	}
 }
+
+func TestTheServiceOfOnePodWaitsOnlyForThatPodsOwn(t *testing.T) {
+	const ofPod = "type: LoadBalancer, selector: {app: web, statefulset.kubernetes.io/pod-name: web-0}"
+	for _, c := range []struct {
+		name, desired string
+		isPruned      bool
+	}{
+		{name: "a balancer for all pods is no successor", desired: "new: type: LoadBalancer", isPruned: true},
+		{name: "a balancer for the same pod is one", desired: "new: " + ofPod},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server := serverWith(t, servicetest.Options{}, "old: "+ofPod)
+			require.NoError(t, server.Edit(fixture.Key("old"), giveAddress))
+
+			fixture.Must(apply.Reconcile(t.Context(), server, fixture.Services(c.desired), options()))
+
+			assert.Equal(t, c.isPruned, slices.Contains(server.Writes(), request(servicetest.Delete, "old")))
+		})
+	}
+}

@@ -43,6 +43,7 @@ import (
 // an address also stays until its successor has one, unless that asks for the same address. These are
 // the exceptions:
 //
+//   - The Service of one pod of a StatefulSet does not wait for one that selects other pods too.
 //   - It does not wait for a Service that is less open, since closing never waits, nor for one that
 //     lacks only the quota which the old one uses.
 //   - If the new Service needs a node port of an old one that has finalizers or a load balancer's
