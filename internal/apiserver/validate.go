@@ -101,7 +101,7 @@ func validateType(s *corev1.ServiceSpec, spec *field.Path) field.ErrorList {
 	}
 	host := strings.TrimSuffix(s.ExternalName, ".")
 	if host == "" {
-		return field.ErrorList{field.Required(spec.Child("externalName"), "an ExternalName Service needs one")}
+		return field.ErrorList{field.Required(spec.Child("externalName"), "an ExternalName Service needs an externalName")}
 	}
 	return rules.ChildInvalid(spec, "externalName", s.ExternalName, validation.IsDNS1123Subdomain(host))
 }

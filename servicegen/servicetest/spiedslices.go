@@ -62,7 +62,11 @@ func (s spiedSlices) UpdateSlice(
 	return s.putSlice(ctx, UpdateSlice, slice, s.store.update)
 }
 
-func (s spiedSlices) DeleteSlice(ctx context.Context, key types.NamespacedName, preconditions metav1.Preconditions) error {
+func (s spiedSlices) DeleteSlice(
+	ctx context.Context,
+	key types.NamespacedName,
+	preconditions metav1.Preconditions,
+) error {
 	return s.spyOn(ctx, Request{DeleteSlice, key}, func() error { return s.store.delete(key, preconditions) })
 }
 
