@@ -66,15 +66,15 @@ func (o Outcome) Event() plan.Event {
 	switch o.State {
 	case Applied:
 		message = describeDone(step, kind)
-	case NamespaceTerminating, NotKept, Hidden, Skipped, Failed:
+	case NotKept:
+		event.Reason += "NotKept"
+		notKept := firstFew(o.NotKept, " ", plan.Change.String)
+		message = describeDone(step, kind) + ", but the server stored it otherwise: " + notKept
+	case NamespaceTerminating, Hidden, Skipped, Failed:
 		for word := range strings.SplitSeq(string(o.State), "-") {
 			event.Reason += capitalized(word)
 		}
 		message = o.String()
-	}
-	if o.State == NotKept {
-		notKept := firstFew(o.NotKept, " ", plan.Change.String)
-		message = describeDone(step, kind) + ", but the server stored it otherwise: " + notKept
 	}
 	event.Message = text.EventMessage(message)
 	return event
