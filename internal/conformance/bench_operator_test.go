@@ -51,6 +51,10 @@ func measureOperator(b *testing.B, program string, workloads int) {
 		require.NoError(b, operator.Start())
 		b.Cleanup(func() { _ = operator.Process.Kill() }) // It has normally ended by then.
 
+		// Each request for its metrics costs the operator CPU time, so the server is asked first.
+		for deadline := start.Add(10 * time.Minute); writes()-before < run.writes && time.Now().Before(deadline); {
+			time.Sleep(3 * time.Second)
+		}
 		require.Eventually(b, func() bool {
 			response, err := http.Get("http://" + listener.Addr().String() + "/metrics")
 			if err != nil {
