@@ -34,6 +34,9 @@ type ValidateOptions struct {
 //
 // It reports all problems where the server stops at a bad address, and spells
 // spec.loadBalancerSourceRanges as manifests do.
+//
+// It lets an owner reference without a UID pass, which a real server refuses, since fake clients give
+// owners none.
 func Validate(svc *corev1.Service, opts ValidateOptions) field.ErrorList {
 	if errs := validateSize(svc, opts.Path); len(errs) > 0 {
 		return errs

@@ -13,4 +13,6 @@
 //
 // It gives no warnings, allocates in order where a real server picks at random, and has its own error
 // messages.
+//
+// Unlike a real server, it takes an owner reference without a UID, since fake clients give owners none.
 package servicetest
