@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/svckit/svckit/internal/cloud"
 	"github.com/svckit/svckit/internal/shape"
@@ -158,11 +157,8 @@ func (p *pass) dropClosedPorts(target, wanted *corev1.ServiceSpec) bool {
 	if !p.reaches(Target, plan.FieldPorts) {
 		return true
 	}
-	open := make(sets.Set[shape.PortID], len(wanted.Ports))
-	for i := range wanted.Ports {
-		open.Insert(shape.IDOf(&wanted.Ports[i]))
-	}
-	isClosed := func(port corev1.ServicePort) bool { return !open.Has(shape.IDOf(&port)) }
+	open := shape.PortsByID(wanted.Ports)
+	isClosed := func(port corev1.ServicePort) bool { return open[shape.IDOf(&port)] == nil }
 	left := slices.DeleteFunc(slices.Clone(target.Ports), isClosed)
 	if len(left) > 0 {
 		target.Ports = left

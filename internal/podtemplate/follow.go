@@ -152,7 +152,7 @@ func (f *follower) readOlder() {
 }
 
 func (f *follower) retarget() {
-	livePorts := portsByID(f.live.Spec.Ports)
+	livePorts := shape.PortsByID(f.live.Spec.Ports)
 	for i := range f.Service.Spec.Ports {
 		port := &f.Service.Spec.Ports[i]
 		target := f.targetFor(port, livePorts[shape.IDOf(port)])
@@ -178,7 +178,7 @@ func (f *follower) keepPorts() (count int) {
 	if len(f.older) == 0 || cloud.IsLessOpen(f.live, f.unheld) {
 		return 0
 	}
-	wanted := portsByID(f.Service.Spec.Ports)
+	wanted := shape.PortsByID(f.Service.Spec.Ports)
 	var kept []corev1.ServicePort
 	for i := range f.live.Spec.Ports {
 		was := &f.live.Spec.Ports[i]

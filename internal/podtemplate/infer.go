@@ -18,7 +18,7 @@ import (
 // But what is inferred here is held by its name, which leads to no pod that does not declare it.
 func (f *follower) inferOld() Template {
 	old := slices.Clone(f.newest)
-	wanted, live := portsByID(f.Service.Spec.Ports), portsByID(f.live.Spec.Ports)
+	wanted, live := shape.PortsByID(f.Service.Spec.Ports), shape.PortsByID(f.live.Spec.Ports)
 	for i := range f.live.Spec.Ports {
 		was := &f.live.Spec.Ports[i]
 		if port := wanted[shape.IDOf(was)]; port != nil {

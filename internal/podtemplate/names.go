@@ -71,7 +71,7 @@ func HasOutdatedName(desired, live *corev1.Service, w Writer) bool {
 	if !isNoted || !isStored {
 		return false
 	}
-	wanted := portsByID(desired.Spec.Ports)
+	wanted := shape.PortsByID(desired.Spec.Ports)
 	return slices.ContainsFunc(live.Spec.Ports, func(was corev1.ServicePort) bool {
 		port := wanted[shape.IDOf(&was)]
 		if port == nil || was.TargetPort.Type != intstr.String {

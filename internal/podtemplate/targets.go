@@ -19,14 +19,6 @@ func HasName(svc *corev1.Service, port *corev1.ServicePort) bool {
 	return declared != nil && declared.Name != "" && declared.Naming != MayNotResolve
 }
 
-func portsByID(ports []corev1.ServicePort) map[shape.PortID]*corev1.ServicePort {
-	byID := make(map[shape.PortID]*corev1.ServicePort, len(ports))
-	for i := range ports {
-		byID[shape.IDOf(&ports[i])] = &ports[i]
-	}
-	return byID
-}
-
 func (p *Port) number() intstr.IntOrString { return intstr.FromInt32(p.ID.Number) }
 
 // spelling returns the port's name if it has one, and else its number.

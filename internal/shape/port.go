@@ -30,6 +30,15 @@ func Protocol(p corev1.Protocol) corev1.Protocol {
 // IDOf returns the identity of a port.
 func IDOf(p *corev1.ServicePort) PortID { return PortID{p.Port, Protocol(p.Protocol)} }
 
+// PortsByID indexes ports by their identity. The values point into ports.
+func PortsByID(ports []corev1.ServicePort) map[PortID]*corev1.ServicePort {
+	byID := make(map[PortID]*corev1.ServicePort, len(ports))
+	for i := range ports {
+		byID[IDOf(&ports[i])] = &ports[i]
+	}
+	return byID
+}
+
 // NodePortID returns the identity of a port's nodePort, which is also unique
 // within a Service.
 func NodePortID(p *corev1.ServicePort) PortID { return PortID{p.NodePort, Protocol(p.Protocol)} }

@@ -98,11 +98,9 @@ func mayYetSucceed(live, old *corev1.Service) bool {
 }
 
 func hasPortsOf(live, desired *corev1.ServiceSpec) bool {
-	ports := make(sets.Set[shape.PortID], len(live.Ports))
-	for i := range live.Ports {
-		ports.Insert(shape.IDOf(&live.Ports[i]))
-	}
-	return !slices.ContainsFunc(desired.Ports, func(port corev1.ServicePort) bool { return !ports.Has(shape.IDOf(&port)) })
+	ports := shape.PortsByID(live.Ports)
+	isMissing := func(port corev1.ServicePort) bool { return ports[shape.IDOf(&port)] == nil }
+	return !slices.ContainsFunc(desired.Ports, isMissing)
 }
 
 // CouldSucceed reports whether next could reach the pods of old, or pins one of its values.

@@ -116,11 +116,8 @@ func mayPass(err error) bool {
 
 // closes reports whether the update shuts out a client or takes a port away.
 func closes(live, body *corev1.Service) bool {
-	kept := make(map[shape.PortID]bool, len(body.Spec.Ports))
-	for i := range body.Spec.Ports {
-		kept[shape.IDOf(&body.Spec.Ports[i])] = true
-	}
-	isDropped := func(port corev1.ServicePort) bool { return !kept[shape.IDOf(&port)] }
+	kept := shape.PortsByID(body.Spec.Ports)
+	isDropped := func(port corev1.ServicePort) bool { return kept[shape.IDOf(&port)] == nil }
 	return cloud.IsLessOpen(body, live) || slices.ContainsFunc(live.Spec.Ports, isDropped)
 }
 
