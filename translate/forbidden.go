@@ -44,7 +44,8 @@ func (p *pass) takeOffForbidden(target, wanted *corev1.Service) {
 	})
 	ip := spec.LoadBalancerIP
 	isForbidden := ip != wanted.Spec.LoadBalancerIP && !p.Untrusted.allowsAddress(ip)
-	if isForbidden && p.cameFromSource(plan.FieldLoadBalancerIP, ip == p.Source.Spec.LoadBalancerIP) {
+	wouldOpen := shape.IsLoadBalancer(spec) && asksForPrivateAddress(target) && asksForPrivateAddress(p.Source)
+	if isForbidden && !wouldOpen && p.cameFromSource(plan.FieldLoadBalancerIP, ip == p.Source.Spec.LoadBalancerIP) {
 		spec.LoadBalancerIP = ""
 	}
 }

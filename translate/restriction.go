@@ -14,7 +14,8 @@ import (
 )
 
 // A restriction is whatever may keep clients away from a load balancer. The table in internal/cloud
-// cannot list them all, so a class counts as one, and so does any annotation that is meant for a cloud.
+// cannot list them all, so a class counts as one, and so do a private address and any annotation
+// that is meant for a cloud.
 
 // mayRestrict reports whether a load balancer could be more open without an annotation.
 func mayRestrict(key string) bool {
@@ -46,8 +47,20 @@ func restrictionsOf(svc *corev1.Service) []plan.Field {
 	if len(svc.Spec.LoadBalancerSourceRanges) > 0 {
 		fields = append(fields, plan.FieldLoadBalancerSourceRanges)
 	}
+	if asksForPrivateAddress(svc) {
+		fields = append(fields, plan.FieldLoadBalancerIP)
+	}
 	slices.Sort(fields)
 	return fields
+}
+
+// asksForPrivateAddress reports a loadBalancerIP without which the cloud could choose a public address.
+func asksForPrivateAddress(svc *corev1.Service) bool {
+	if svc.Spec.LoadBalancerIP == "" {
+		return false
+	}
+	address, isReadable := shape.ParseIP(svc.Spec.LoadBalancerIP)
+	return isReadable && address.IsPrivate()
 }
 
 // valueOf returns the text of an annotation or a spec field, and whether svc has it.

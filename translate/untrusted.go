@@ -24,7 +24,7 @@ import (
 //   - Annotations, labels with a prefix, externalIPs and loadBalancerIP are left out. The
 //     rest of the Service crosses, and [Withheld] tells the tenant what did not.
 //   - Leaving something out never opens a load balancer. Kubernetes' source ranges always
-//     cross, and a LoadBalancer that would lose its class or a cloud's annotation is refused.
+//     cross, and a LoadBalancer that would lose its class, a private address or a cloud's annotation is refused.
 //   - An externalName that points into a cluster is translated through the Scheme, or the
 //     source is refused. So is an IP address, and a short name such as "db.other". Any other
 //     gains a final dot, so that no resolver completes it to a name in the cluster.

@@ -93,6 +93,17 @@ func TestThePresetOpensNoLoadBalancer(t *testing.T) {
 			refused("type: LoadBalancer, annotations: {lb.example.com/internal: x}"),
 		},
 		{"one that would lose its class is refused", strict, refused(classed)},
+		{"one that would lose a private address is refused", strict, refused(lb + ", loadBalancerIP: 10.0.0.5")},
+		{"a running one keeps its private address, even if its source asks for another", options{}, []act{
+			synced(lb + ", loadBalancerIP: 10.0.0.5"), usePreset(strict.Untrusted), settlesSomehow,
+			has(target, lb+", loadBalancerIP: 10.0.0.5"),
+			spec(source, "loadBalancerIP: 10.0.0.6"), rests(stops(couldOpen, invalidSource)),
+			has(target, lb+", loadBalancerIP: 10.0.0.5"),
+		}},
+		{"it loses that address once its source asks for none", options{}, []act{
+			synced(lb + ", loadBalancerIP: 10.0.0.5"), usePreset(strict.Untrusted), settlesSomehow,
+			spec(source, "loadBalancerIP: null"), settlesSomehow, has(target, lb),
+		}},
 		{
 			"one that would lose its ranges by a direction is refused",
 			options{Untrusted: strict.Untrusted, Directions: directions{plan.FieldAnnotations: translate.NeitherWay}},
